@@ -70,7 +70,7 @@ def in_turn(path: Path, copies: int) -> int:
 
 def planted(path: Path, copies: int) -> tuple[Counter, float]:
     """The baseline is the slower program, so a find must also pass the confirming rounds."""
-    from hloprobe.analysis.outcomes import outcomes
+    from hloprobe.analysis.verdicts.outcomes import outcomes
     from hloprobe.api.measuring import request_for
     from hloprobe.harness import capturing, runs
     from hloprobe.harness.compiling import compile_settings

@@ -9,7 +9,7 @@ kernels of the other side in its change.
 import sys
 from pathlib import Path
 
-from hloprobe.analysis.diff import ModuleDiff, diff_programs
+from hloprobe.analysis.diff.changes import ModuleDiff, diff_programs
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Study
 from hloprobe.hlo.parser import parse

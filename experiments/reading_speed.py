@@ -15,7 +15,7 @@ from pathlib import Path
 from common import HLOPROBE, ROOT
 
 import hloprobe
-from hloprobe.analysis.diff import diff_programs
+from hloprobe.analysis.diff.changes import diff_programs
 from hloprobe.analysis.program import Program
 from hloprobe.hlo import fingerprint, printer, shapes
 from hloprobe.hlo.parser import parse

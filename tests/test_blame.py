@@ -3,12 +3,12 @@
 import pytest
 from support import ROOT
 
-from hloprobe.analysis import waste
-from hloprobe.analysis.blame import blame
-from hloprobe.analysis.diff import diff_programs
+from hloprobe.analysis.blame import waste
+from hloprobe.analysis.blame.causes import blame
+from hloprobe.analysis.blame.suspects import suspects
+from hloprobe.analysis.diff.changes import diff_programs
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Study
-from hloprobe.analysis.suspects import suspects
 from hloprobe.hlo.parser import parse
 from hloprobe.run.folder import RunFolder
 

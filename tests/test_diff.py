@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hloprobe.analysis.diff import diff_programs
-from hloprobe.analysis.pairing import pair_up
+from hloprobe.analysis.diff.changes import diff_programs
+from hloprobe.analysis.diff.pairing import pair_up
 from hloprobe.analysis.program import Program
 from hloprobe.hlo.parser import parse
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import DUMPS, corpus
 
 from hloprobe import HloprobeError
-from hloprobe.analysis.diff import diff_programs
+from hloprobe.analysis.diff.changes import diff_programs
 from hloprobe.analysis.program import Program
 from hloprobe.hlo import files
 from hloprobe.hlo.files import read_modules

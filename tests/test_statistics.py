@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hloprobe.analysis.statistics import ALPHA_PER_LOOK, MAX_ROUNDS, MIN_ROUNDS, interval, judge, log_ratio
+from hloprobe.analysis.verdicts.statistics import ALPHA_PER_LOOK, MAX_ROUNDS, MIN_ROUNDS, interval, judge, log_ratio
 from hloprobe.worker.arrays import compare
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from hloprobe.analysis.blame import blame
-from hloprobe.analysis.diff import diff_programs
-from hloprobe.analysis.pairing import pair_up, signature
+from hloprobe.analysis.blame.causes import blame
+from hloprobe.analysis.diff.changes import diff_programs
+from hloprobe.analysis.diff.pairing import pair_up, signature
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Comparison, Culprit, Study
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, Stage, module_of, scan

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hloprobe.analysis import waste
+from hloprobe.analysis.blame import waste
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.wording import figure
 from hloprobe.hlo.kernels import Kernel, flops

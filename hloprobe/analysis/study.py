@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from hloprobe.analysis.blame import MIN_RATIO, UNEXPLAINED, Blamed, Cause, blame
-from hloprobe.analysis.diff import ModuleDiff, diff_programs, with_regenerated
+from hloprobe.analysis.blame.causes import MIN_RATIO, UNEXPLAINED, Blamed, Cause, blame
+from hloprobe.analysis.diff.changes import ModuleDiff, diff_programs, with_regenerated
+from hloprobe.analysis.diff.pairing import pair_up, signature
 from hloprobe.analysis.estimates import Signals, signals
-from hloprobe.analysis.outcomes import Outcome, log_ratios, outcomes
-from hloprobe.analysis.pairing import pair_up, signature
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.statistics import Verdict, judge
+from hloprobe.analysis.verdicts.outcomes import Outcome, log_ratios, outcomes
+from hloprobe.analysis.verdicts.statistics import Verdict, judge
 from hloprobe.hlo.module import Module
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, PATCHED, Environment, ModuleRecord

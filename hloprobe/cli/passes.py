@@ -22,7 +22,7 @@ def passes(
     json: shared.Json = False,
 ) -> None:
     """List the passes that ran and what each did."""
-    from hloprobe.analysis import timeline
+    from hloprobe.analysis.passes import timeline
     from hloprobe.api import inspecting
     from hloprobe.report import documents, terminal_dumps, text
 

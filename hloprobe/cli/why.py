@@ -15,7 +15,7 @@ def why(
     json: shared.Json = False,
 ) -> None:
     """Follow one line's ops through the passes, and quote why they fused or did not."""
-    from hloprobe.analysis.why import why as stories
+    from hloprobe.analysis.passes.why import why as stories
     from hloprobe.api import inspecting
     from hloprobe.report.terminal_advice import story_row, why_text
 

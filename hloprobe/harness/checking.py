@@ -3,10 +3,10 @@
 import shutil
 from dataclasses import replace
 
-from hloprobe.analysis import gate as gates
 from hloprobe.analysis.dumps import diff_opened, open_modules
-from hloprobe.analysis.outcomes import outcomes
 from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts import gate as gates
+from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.harness.compiling import compile_settings
 from hloprobe.harness.lab import Lab
 from hloprobe.harness.timing import measure

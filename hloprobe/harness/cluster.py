@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from hloprobe.analysis.outcomes import outcomes
+from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.errors import HloprobeError
 from hloprobe.harness.compiling import compile_baseline, compile_settings
 from hloprobe.harness.lab import Lab

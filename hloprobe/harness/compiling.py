@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hloprobe.analysis.pairing import stem
+from hloprobe.analysis.diff.pairing import stem
 from hloprobe.dump import decisions, logs
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, as_filename, scan, short_name
 from hloprobe.errors import BaselineError, HloprobeError

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from hloprobe.analysis.blame import Cause
-from hloprobe.analysis.cuts import SourceGraph
+from hloprobe.analysis.blame.causes import Cause
+from hloprobe.analysis.blame.suspects import Suspect, suspects
+from hloprobe.analysis.repair.cuts import SourceGraph
 from hloprobe.analysis.study import Study
-from hloprobe.analysis.suspects import Suspect, suspects
 from hloprobe.errors import HloprobeError
 from hloprobe.harness.lab import Lab
 from hloprobe.run.records import BASELINE, Cut, Setting

@@ -1,11 +1,11 @@
 """Searches for the fewest cuts that give the most speed."""
 
-from hloprobe.analysis.blame import Blamed, Cause
-from hloprobe.analysis.cuts import SourceGraph
-from hloprobe.analysis.fixes import WORTH, recommend
-from hloprobe.analysis.outcomes import Outcome, outcomes
-from hloprobe.analysis.statistics import MIN_ROUNDS, Verdict
+from hloprobe.analysis.blame.causes import Blamed, Cause
+from hloprobe.analysis.repair.cuts import SourceGraph
+from hloprobe.analysis.repair.fixes import WORTH, recommend
 from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.outcomes import Outcome, outcomes
+from hloprobe.analysis.verdicts.statistics import MIN_ROUNDS, Verdict
 from hloprobe.errors import HloprobeError
 from hloprobe.harness import capturing, cutting, plan
 from hloprobe.harness.compiling import compile_settings

@@ -121,7 +121,7 @@ class Lab:
             if self._closed:
                 raise KeyboardInterrupt
             if key not in self._nurseries:
-                preload = {"jax": [".jax_replay"], "tensorflow": [".tf_replay"], None: []}[framework]
+                preload = [f".{framework}.replay"] if framework else []
                 defaults = {
                     **OFFLINE,
                     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

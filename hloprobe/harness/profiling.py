@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from hloprobe.analysis.outcomes import outcomes
+from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.dump.profile import Event, kernel_times, read_events
 from hloprobe.errors import HloprobeError
 from hloprobe.harness.capturing import check_disk

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
-from hloprobe.analysis import slicing
 from hloprobe.analysis.program import Program
+from hloprobe.analysis.repair import slicing
 from hloprobe.analysis.study import Culprit, Study
 from hloprobe.dump.folder import FIRST
 from hloprobe.dump.logs import last_words

@@ -4,9 +4,9 @@ import itertools
 import random
 import time
 
-from hloprobe.analysis.objectives import compile_judgement, is_usable, rough_gain
-from hloprobe.analysis.outcomes import Outcome, outcomes
-from hloprobe.analysis.statistics import MIN_ROUNDS, Verdict
+from hloprobe.analysis.verdicts.objectives import compile_judgement, is_usable, rough_gain
+from hloprobe.analysis.verdicts.outcomes import Outcome, outcomes
+from hloprobe.analysis.verdicts.statistics import MIN_ROUNDS, Verdict
 from hloprobe.harness.compiling import compile_settings, woken_passes
 from hloprobe.harness.lab import Lab
 from hloprobe.harness.processes import WorkerFailed

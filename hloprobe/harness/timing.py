@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from hloprobe.analysis.outcomes import Outcome, outcomes
-from hloprobe.analysis.statistics import MIN_ROUNDS, Verdict
+from hloprobe.analysis.verdicts.outcomes import Outcome, outcomes
+from hloprobe.analysis.verdicts.statistics import MIN_ROUNDS, Verdict
 from hloprobe.analysis.wording import count, some
 from hloprobe.errors import BaselineError
 from hloprobe.harness import profiling

@@ -3,14 +3,15 @@
 from collections import Counter
 from dataclasses import asdict
 
-from hloprobe.analysis import objectives, repair
 from hloprobe.analysis.dumps import DumpDiff, Entry, Opened
 from hloprobe.analysis.estimates import estimate
-from hloprobe.analysis.fixes import Fix, cut_warning, patch_holds, recommend
-from hloprobe.analysis.outcomes import Outcome, spread
-from hloprobe.analysis.statistics import Verdict
+from hloprobe.analysis.passes.timeline import is_pass, timeline
+from hloprobe.analysis.repair import edits as source_edits
+from hloprobe.analysis.repair.fixes import Fix, cut_warning, patch_holds, recommend
 from hloprobe.analysis.study import Comparison, Study
-from hloprobe.analysis.timeline import is_pass, timeline
+from hloprobe.analysis.verdicts import objectives
+from hloprobe.analysis.verdicts.outcomes import Outcome, spread
+from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.dump.profile import KernelTimes
 from hloprobe.report import rows, sentences
 from hloprobe.report.rows import Row
@@ -126,7 +127,7 @@ def fix_document(study: Study) -> Row:
         "fixes": [_fix_row(fix) for fix in advice.fixes],
         "disabled": list(advice.outcome.setting.disabled),
         "flags": list(advice.outcome.setting.flags),
-        "patch": repair.unified_diff(advice.patched_files, run.sources, run.header.directory) or None
+        "patch": source_edits.unified_diff(advice.patched_files, run.sources, run.header.directory) or None
         if holds is not False
         else None,
         "patched_speedup": study.outcomes[PATCHED].speedup if holds is not None else None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from hloprobe.analysis.diff import Change, Side
+from hloprobe.analysis.diff.changes import Change, Side
 from hloprobe.analysis.program import short_path
 from hloprobe.analysis.study import Comparison, Culprit
 from hloprobe.analysis.wording import count, duration, some

@@ -175,9 +175,7 @@ def _connect(graph: graphviz.Digraph, kernels: list[Kernel], node_of: dict[Instr
                         clipped(source.op_name if source.opcode == "parameter" and source.op_name else source.name, 24),
                         clipped(str(source.shape), 24),
                     )
-                    graph.node(
-                        inputs[source], label=label, tooltip=" ", style="", shape="plain", fontcolor="#6b7280"
-                    )
+                    graph.node(inputs[source], label=label, tooltip=" ", style="", shape="plain", fontcolor="#6b7280")
                 if source in inputs:
                     graph.edge(inputs[source], name)
 

@@ -15,10 +15,10 @@ from markupsafe import Markup, escape
 
 from hloprobe.analysis import wording
 from hloprobe.analysis.dumps import DumpDiff, Entry
-from hloprobe.analysis.outcomes import log_ratios
+from hloprobe.analysis.passes.reasons import reasons
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.reasons import reasons
 from hloprobe.analysis.study import Comparison, Study
+from hloprobe.analysis.verdicts.outcomes import log_ratios
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.report import documents, exhibits, plots, rows, sentences, terminal_dumps, terminal_runs
 from hloprobe.report.exhibits import Sources

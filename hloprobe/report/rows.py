@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from hloprobe.analysis.diff import Change, Kind
+from hloprobe.analysis.diff.changes import Change, Kind
 from hloprobe.analysis.estimates import Estimate, estimate
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Comparison, Culprit

@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 
-from hloprobe.analysis import repair
 from hloprobe.analysis.dumps import DumpDiff
 from hloprobe.analysis.estimates import Estimate, estimate
-from hloprobe.analysis.fixes import Recommendation, patch_holds
-from hloprobe.analysis.outcomes import NOISY_SPREAD, Outcome, spread
-from hloprobe.analysis.statistics import Verdict
+from hloprobe.analysis.repair import edits as source_edits
+from hloprobe.analysis.repair.fixes import Recommendation, patch_holds
 from hloprobe.analysis.study import Culprit, Study
+from hloprobe.analysis.verdicts.outcomes import NOISY_SPREAD, Outcome, spread
+from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import count, duration, lines_text, ratio, some
 from hloprobe.report.rows import describe, ranked_changes
 from hloprobe.run.records import BASELINE, PATCHED, Setting
@@ -146,7 +146,7 @@ def advice(study: Study, recommended: Recommendation) -> list[str]:
     for fix in recommended.fixes:
         if fix.cut and fix.edit and fix.edit.value:
             named = re.fullmatch(r"\w+(, \w+)*", fix.edit.value)
-            code = repair.statement(fix.edit.value, barrier) if named else f"{barrier}({fix.edit.value})"
+            code = source_edits.statement(fix.edit.value, barrier) if named else f"{barrier}({fix.edit.value})"
             said += [
                 (
                     f"In {fix.cut.place.rpartition(':')[0]}, {fix.edit.where},"
@@ -165,7 +165,7 @@ def advice(study: Study, recommended: Recommendation) -> list[str]:
     if setting.cuts and not is_jax:
         said += [
             "TensorFlow's barrier has no gradient, so define it with one:",
-            *(f"    {line}" for line in repair.TENSORFLOW_BARRIER.splitlines()),
+            *(f"    {line}" for line in source_edits.TENSORFLOW_BARRIER.splitlines()),
         ]
     if setting.disabled or setting.flags:
         said.append(

@@ -4,9 +4,9 @@ import re
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from hloprobe.analysis.gate import Gate
+from hloprobe.analysis.passes.why import Story
 from hloprobe.analysis.study import Study
-from hloprobe.analysis.why import Story
+from hloprobe.analysis.verdicts.gate import Gate
 from hloprobe.analysis.wording import count, duration, ratio, some
 from hloprobe.report import rows, sentences
 from hloprobe.report.rows import Row

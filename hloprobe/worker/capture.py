@@ -168,7 +168,7 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
 
 
 def _side(framework: str) -> ModuleType:
-    return importlib.import_module(".jax_capture" if framework == "jax" else ".tf_capture", __package__)
+    return importlib.import_module(f".{framework}.record", __package__)
 
 
 @contextmanager

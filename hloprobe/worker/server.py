@@ -129,7 +129,7 @@ class Session:
 
 
 def _side(framework: str) -> ModuleType:
-    return importlib.import_module(".jax_replay" if framework == "jax" else ".tf_replay", __package__)
+    return importlib.import_module(f".{framework}.replay", __package__)
 
 
 def _timed(unit: Unit) -> tuple[float, int]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from hloprobe.analysis.blame.suspects import Suspect, modelled_costs, suspects
 from hloprobe.analysis.dumps import Entry
 from hloprobe.analysis.lint.weights import Weights
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.suspects import Suspect, modelled_costs, suspects
 from hloprobe.dump.logs import PassRecord
 from hloprobe.hlo.kernels import Kernel
 

@@ -5,12 +5,13 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from hloprobe.analysis import timeline, waste
-from hloprobe.analysis.blame import Cause
+from hloprobe.analysis.blame import waste
+from hloprobe.analysis.blame.causes import Cause
+from hloprobe.analysis.blame.suspects import frontier
 from hloprobe.analysis.lint.findings import Finding, Subject
 from hloprobe.analysis.lint.weights import is_contraction
+from hloprobe.analysis.passes import timeline
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.suspects import frontier
 from hloprobe.analysis.wording import count, duration, size, some
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel

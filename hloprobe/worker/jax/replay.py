@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from . import arrays, jax_private, sources, stablehlo
-from .capture import Captured
-from .jax_capture import environment, traced
-from .jax_private import profiling
-from .protocol import Job, Json, Unit
+from .. import arrays, sources
+from ..capture import Captured
+from ..protocol import Job, Json, Unit
+from . import private, stablehlo
+from .private import profiling
+from .record import environment, traced
 
 __all__ = ["compile_units", "environment", "profiling"]
 
@@ -24,12 +25,12 @@ def compile_units(job: Job) -> list[Unit]:
     # Replay traces nothing, so this only keeps 64-bit arguments whole.
     jax.config.update("jax_enable_x64", True)
     if target or job.manifest["source"].get("compile_only"):
-        devices = jax_private.devices_without_hardware(target) if target else jax.devices()
+        devices = private.devices_without_hardware(target) if target else jax.devices()
         for unit in job.manifest["units"]:
             _compile_only(job, unit, devices[:1])
         return []
     if job.manifest["environment"]["platform"] == "cpu":
-        jax_private.set_cpu_devices(job.manifest["environment"]["devices"])
+        private.set_cpu_devices(job.manifest["environment"]["devices"])
     return [_replay(job, unit) for unit in job.manifest["units"]]
 
 
@@ -37,7 +38,7 @@ def _replay(job: Job, unit: Json) -> Unit:
     by_id = {device.id: device for device in jax.devices(unit["platform"] or None)}
     devices = [by_id[number] for number in unit["devices"]]
     if unit["custom_calls"]:
-        jax_private.load_library_kernels(devices[0].platform)
+        private.load_library_kernels(devices[0].platform)
     host = list(arrays.load_all(job.folder / unit["id"] / "inputs"))
     options = _options(job, unit, devices)
     saved = job.executables / unit["id"] if job.executables else None
@@ -45,24 +46,24 @@ def _replay(job: Job, unit: Json) -> Unit:
     # Serializing only saves time. Where a backend cannot do it, each worker compiles.
     if saved and saved.exists():
         with contextlib.suppress(Exception):
-            executable = jax_private.deserialize(saved.read_bytes(), options, devices)
+            executable = private.deserialize(saved.read_bytes(), options, devices)
     if executable is None:
-        module = _edited(job, unit, jax_private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), host)
+        module = _edited(job, unit, private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), host)
         with job.compiling(unit["id"]) as facts:
-            executable = jax_private.compile_module(module, options, devices)
+            executable = private.compile_module(module, options, devices)
         _measure_memory(executable, facts)
         if saved:
             with contextlib.suppress(Exception):
-                saved.write_bytes(jax_private.serialize(executable, devices))
-    shardings = [jax_private.make_sharding(s, devices) for s in unit.get("shardings") or [None] * len(host)]
-    return _unit(unit["id"], host, shardings, lambda flat: jax_private.execute(executable, flat))
+                saved.write_bytes(private.serialize(executable, devices))
+    shardings = [private.make_sharding(s, devices) for s in unit.get("shardings") or [None] * len(host)]
+    return _unit(unit["id"], host, shardings, lambda flat: private.execute(executable, flat))
 
 
 def _compile_only(job: Job, unit: Json, devices: list[Any]) -> None:
-    module = _edited(job, unit, jax_private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), None)
+    module = _edited(job, unit, private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), None)
     with job.compiling(unit["id"]) as facts:
         try:
-            _measure_memory(jax_private.compile_module(module, _options(job, unit, devices), devices), facts)
+            _measure_memory(private.compile_module(module, _options(job, unit, devices), devices), facts)
         except Exception as error:
             # Old versions ask for the driver only after they have optimized and dumped the module.
             if "driver version" not in str(error):
@@ -83,8 +84,8 @@ def _run_again(job: Job) -> list[Unit]:
         unit = wanted.get((name, counts[name]))
         if unit is None:
             return proceed(module)
-        module, _ = stablehlo.tag(jax_private.parse(jax_private.bytecode(module)))
-        jax_private.yield_to_flags(options, job.manifest["flags"])
+        module, _ = stablehlo.tag(private.parse(private.bytecode(module)))
+        private.yield_to_flags(options, job.manifest["flags"])
         with job.compiling(unit["id"]) as facts:
             executable = proceed(_edited(job, unit, module, None))
         _measure_memory(executable, facts)
@@ -106,10 +107,10 @@ def _run_again(job: Job) -> list[Unit]:
     if source["kind"] == "function":
         fn, args = sources.load_workload(source)
         jitted, _ = traced(fn, args)
-        with jax_private.hooked(on_compile, on_call), contextlib.suppress(Captured):
+        with private.hooked(on_compile, on_call), contextlib.suppress(Captured):
             jitted(*args)
     else:
-        with jax_private.hooked(on_compile, on_call):
+        with private.hooked(on_compile, on_call):
             sources.run_script(source["argv"])
     if missing := [unit["name"] for unit in wanted.values() if unit["id"] not in units]:
         raise RuntimeError(f"this time the workload did not run {missing[0]}")
@@ -117,8 +118,8 @@ def _run_again(job: Job) -> list[Unit]:
 
 
 def _options(job: Job, unit: Json, devices: list[Any]) -> Any:
-    options = jax_private.make_options(unit["options"], devices)
-    jax_private.yield_to_flags(options, job.manifest["flags"])
+    options = private.make_options(unit["options"], devices)
+    private.yield_to_flags(options, job.manifest["flags"])
     return options
 
 

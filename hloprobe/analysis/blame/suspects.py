@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from hloprobe.analysis import waste
-from hloprobe.analysis.blame import Cause, describe_duplicated, describe_loop_copies, describe_recomputed
-from hloprobe.analysis.diff import is_real_work
-from hloprobe.analysis.groups import Groups
-from hloprobe.analysis.matching import values
+from hloprobe.analysis.blame import waste
+from hloprobe.analysis.blame.causes import Cause, describe_duplicated, describe_loop_copies, describe_recomputed
+from hloprobe.analysis.diff.changes import is_real_work
+from hloprobe.analysis.diff.groups import Groups
+from hloprobe.analysis.diff.matching import values
 from hloprobe.analysis.program import Program
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from . import jax_private
-from .jax_private import ir
-from .protocol import Json, users_frames
+from ..protocol import Json, users_frames
+from . import private
+from .private import ir
 
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NAME = re.compile(rf"loc\({_STRING}(?!:)")
@@ -55,7 +55,7 @@ def tag(module: Any) -> tuple[Any, Json]:
                     "callee": _callee(op),
                 }
                 made_by.update(dict.fromkeys(op.results, name))
-    return jax_private.with_names(module, names), table
+    return private.with_names(module, names), table
 
 
 def parameters(module: Any) -> list[Json]:
@@ -97,7 +97,7 @@ def bind(module: Any, values: dict[int, Any]) -> None:
     block = _block(_main(module))
     with module.context, ir.Location.unknown(), ir.InsertionPoint.at_block_begin(block):
         for number, array in values.items():
-            block.arguments[number].replace_all_uses_with(jax_private.constant(array))
+            block.arguments[number].replace_all_uses_with(private.constant(array))
 
 
 def _ordered(reads: list[Any], update: Any) -> bool:

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from hloprobe.analysis.outcomes import Outcome
-from hloprobe.analysis.statistics import Judgement, Verdict, judge
 from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, judge
 from hloprobe.hlo import ops
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, Setting, Status

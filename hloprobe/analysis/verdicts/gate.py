@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from hloprobe.analysis.blame.suspects import modelled_costs
 from hloprobe.analysis.dumps import DumpDiff
 from hloprobe.analysis.lint import rules
 from hloprobe.analysis.lint.findings import Subject
-from hloprobe.analysis.outcomes import Outcome
-from hloprobe.analysis.statistics import Verdict
 from hloprobe.analysis.study import Study
-from hloprobe.analysis.suspects import modelled_costs
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import ratio, size
 from hloprobe.run.records import BASELINE
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorflow.core.framework import function_pb2
 
-from .protocol import Json, users_frames
+from ..protocol import Json, users_frames
 
 MUST_COMPILE = "_XlaMustCompile"
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")

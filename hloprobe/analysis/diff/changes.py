@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from hloprobe.analysis.groups import Groups
-from hloprobe.analysis.matching import Match, Matching, Origins, match
+from hloprobe.analysis.diff.groups import Groups
+from hloprobe.analysis.diff.matching import Match, Matching, Origins, match
 from hloprobe.analysis.program import Program
 from hloprobe.hlo import ops
 from hloprobe.hlo.fingerprint import emitter, meaning

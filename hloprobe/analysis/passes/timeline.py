@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from hloprobe.analysis.matching import match
+from hloprobe.analysis.diff.matching import match
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.wording import count, some
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, Stage

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hloprobe.analysis import waste
-from hloprobe.analysis.diff import Change, Kind, ModuleDiff, Side
+from hloprobe.analysis.blame import waste
+from hloprobe.analysis.diff.changes import Change, Kind, ModuleDiff, Side
 from hloprobe.analysis.wording import count, size
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction

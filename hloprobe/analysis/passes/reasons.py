@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hloprobe.analysis.dumps import Entry
-from hloprobe.analysis.timeline import stages
+from hloprobe.analysis.passes.timeline import stages
 from hloprobe.dump import decisions
 from hloprobe.dump.decisions import Decision
 from hloprobe.hlo import ops

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from hloprobe.analysis import waste
+from hloprobe.analysis.blame import waste
+from hloprobe.analysis.blame.suspects import last_ops
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.suspects import last_ops
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction

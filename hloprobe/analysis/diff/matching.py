@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hloprobe.analysis.groups import Groups
+from hloprobe.analysis.diff.groups import Groups
 from hloprobe.analysis.program import Program
 from hloprobe.hlo import ops
 from hloprobe.hlo.fingerprint import meaning

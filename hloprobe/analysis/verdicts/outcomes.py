@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from hloprobe.analysis.statistics import Judgement, Verdict, judge, log_ratio
+from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, judge, log_ratio
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
 

@@ -15,9 +15,10 @@ import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function import atomic_function, polymorphic_function
 from tensorflow.python.ops import resource_variable_ops
 
-from . import arrays, tf_graphs
-from .capture import Captured, Recorder, Seen
-from .protocol import Json, Refusal, write_json
+from .. import arrays
+from ..capture import Captured, Recorder, Seen
+from ..protocol import Json, Refusal, write_json
+from . import graphs
 
 _AUTO_CLUSTERING = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"
 # Clusters would otherwise compile only after their second call, in the middle of the timing.
@@ -81,7 +82,7 @@ def watching(recorder: Recorder, stop: bool = False) -> Iterator[None]:
     known: dict[Any, tuple[Seen, Json]] = {}
 
     def on_call(function: Any, args: list[Any], proceed: Callable[[], Any]) -> Any:
-        if not (stop or tf_graphs.must_compile(function.cached_definition) or auto_clusters()):
+        if not (stop or graphs.must_compile(function.cached_definition) or auto_clusters()):
             return proceed()
         if (key := identity(function, args)) not in known:
             details: Json = {"live": ""}
@@ -184,11 +185,11 @@ def _host_copies(args: list[Any], details: Json) -> list[Any]:
 
 def _saver(function: Any, details: Json, recorder: Recorder) -> Callable[[Seen, Path], Json]:
     def save(seen: Seen, folder: Path) -> Json:
-        library, tags, fingerprint = tf_graphs.tagged_library(tf_graphs.functions_under(function))
+        library, tags, fingerprint = graphs.tagged_library(graphs.functions_under(function))
         write_json(folder / "tags.json", tags)
         (folder / "library.pb").write_bytes(library.SerializeToString())
         arrays.save_all(folder / "inputs", seen.arrays or [])
-        if not any(map(tf_graphs.must_compile, library.function)):
+        if not any(map(graphs.must_compile, library.function)):
             own = os.environ.get("TF_XLA_FLAGS", "")
             os.environ["TF_XLA_FLAGS"] = " ".join(dict.fromkeys(f"{_AUTO_CLUSTERING} {own} {_EAGER_CLUSTERS}".split()))
             recorder.notes.append(
@@ -198,7 +199,7 @@ def _saver(function: Any, details: Json, recorder: Recorder) -> Callable[[Seen, 
         parameters = [
             {"name": name, "type": kind} for name, kind in zip(names, details.pop("shapes", []), strict=False)
         ]
-        live = details["live"] or ("it calls back into Python" if tf_graphs.needs_python(library) else "")
+        live = details["live"] or ("it calls back into Python" if graphs.needs_python(library) else "")
         return {**details, "live": live, "fingerprint": fingerprint, "parameters": parameters}
 
     return save

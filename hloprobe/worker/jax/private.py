@@ -17,7 +17,7 @@ from jax._src.interpreters import mlir, pxla
 from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
 
-from .protocol import Json
+from ..protocol import Json
 
 __all__ = ["ir"]
 

@@ -14,10 +14,11 @@ from tensorflow.compiler.tf2xla.ops import gen_xla_ops  # noqa: F401  Registers 
 from tensorflow.core.framework import function_pb2
 from tensorflow.python.eager import context
 
-from . import arrays, sources, tf_capture, tf_graphs
-from .capture import Captured
-from .protocol import Job, Json, Unit
-from .tf_capture import environment
+from .. import arrays, sources
+from ..capture import Captured
+from ..protocol import Job, Json, Unit
+from . import graphs, record
+from .record import environment
 
 __all__ = ["compile_units", "environment", "profiling"]
 
@@ -40,10 +41,10 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
     library = function_pb2.FunctionDefLibrary.FromString((folder / "library.pb").read_bytes())
     if cuts := job.cuts.get(unit["id"]):
         tags = [path.rpartition("/")[2] for group in cuts for path in group["ops"]]
-        tf_graphs.cut(library, tags, json.loads((folder / "tags.json").read_text(encoding="utf-8")))
+        graphs.cut(library, tags, json.loads((folder / "tags.json").read_text(encoding="utf-8")))
     if not job.xla:
-        tf_graphs.without_xla(library)
-    tf_graphs.rename_functions(library, lambda name: f"{name}u{number}")
+        graphs.without_xla(library)
+    graphs.rename_functions(library, lambda name: f"{name}u{number}")
     context.ensure_initialized()
     for function in reversed(library.function):
         context.context().add_function_def(function)
@@ -52,7 +53,7 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
         pairs = zip(arrays.load_all(folder / "inputs"), unit["variables"], strict=True)
         kept = [tf.Variable(array) if is_variable else tf.identity(array) for array, is_variable in pairs]
         inputs = [getattr(value, "handle", value) for value in kept]
-    state = [(handle, dtype) for handle in inputs if (dtype := tf_capture.variable_dtype(handle))]
+    state = [(handle, dtype) for handle in inputs if (dtype := record.variable_dtype(handle))]
     signature = library.function[0].signature
 
     def read_state() -> list[Any]:
@@ -60,7 +61,7 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
 
     def run(kept: list[Any] = kept) -> Any:
         outputs = context.context().call_function(signature.name.encode(), inputs, len(signature.output_arg))
-        tf_capture.finish()
+        record.finish()
         return outputs or []
 
     def outputs() -> list[Any]:
@@ -83,7 +84,7 @@ def _run_again(job: Job) -> dict[str, list[Any]]:
     found: dict[str, list[Any]] = {}
 
     def on_call(function: Any, args: list[Any], proceed: Callable[[], Any]) -> Any:
-        name, key = tf_capture.name_of(function), tf_capture.identity(function, args)
+        name, key = record.name_of(function), record.identity(function, args)
         if key not in seen.setdefault(name, []):
             if unit := wanted.get((name, len(seen[name]))):
                 found[unit] = args
@@ -94,12 +95,12 @@ def _run_again(job: Job) -> dict[str, list[Any]]:
 
     sources.keep_xla_flags()
     if source["kind"] == "function":
-        call = tf_capture.concrete_call(*sources.load_workload(source))
+        call = record.concrete_call(*sources.load_workload(source))
         _alive.append(call)
-        with tf_capture.hooked(on_call, open_outer_functions=False), contextlib.suppress(Captured):
+        with record.hooked(on_call, open_outer_functions=False), contextlib.suppress(Captured):
             call()
     else:
-        with tf_capture.hooked(on_call, open_outer_functions=True):
+        with record.hooked(on_call, open_outer_functions=True):
             _alive.append(sources.run_script(source["argv"]))
     if len(found) < len(wanted):
         raise RuntimeError("this time the workload did not run the same functions")

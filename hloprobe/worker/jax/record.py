@@ -12,9 +12,10 @@ import jax
 import jaxlib
 import numpy as np
 
-from . import arrays, jax_private, stablehlo
-from .capture import Captured, Recorder, Seen
-from .protocol import Json, Refusal, write_json
+from .. import arrays
+from ..capture import Captured, Recorder, Seen
+from ..protocol import Json, Refusal, write_json
+from . import private, stablehlo
 
 
 def environment(target: Json | None = None) -> Json:
@@ -34,13 +35,13 @@ def watching(recorder: Recorder, stop_at: str = "", names: Sequence[str] = ()) -
 
     def on_compile(module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[[Any], Any]) -> Any:
         details = {
-            "options": jax_private.describe_options(options),
+            "options": private.describe_options(options),
             "devices": [device.id for device in devices],
             "platform": devices[0].platform,
             "live": "it calls back into Python" if callbacks else "",
             "argument_names": list(names),
         }
-        seen = recorder.add("jax", stablehlo.name_of(module), _saver(jax_private.bytecode(module), details))
+        seen = recorder.add("jax", stablehlo.name_of(module), _saver(private.bytecode(module), details))
         if stop_at == "compile":
             seen.arrays = []
             raise Captured
@@ -59,7 +60,7 @@ def watching(recorder: Recorder, stop_at: str = "", names: Sequence[str] = ()) -
             if effects or details["options"]["replicas"] > 1:
                 details["live"] = details["live"] or "it has side effects or replicas"
                 return []
-            details["shardings"] = [jax_private.describe_sharding(array) for array in flat]
+            details["shardings"] = [private.describe_sharding(array) for array in flat]
             return [np.array(array) for array in flat]
 
         recorder.hold(seen, copy)
@@ -71,18 +72,18 @@ def watching(recorder: Recorder, stop_at: str = "", names: Sequence[str] = ()) -
         seen.seconds.append(time.perf_counter() - start)
         return outputs
 
-    with jax_private.hooked(on_compile, on_call):
+    with private.hooked(on_compile, on_call):
         yield
 
 
 def traced(fn: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
     """The jitted function, traced ahead so that whatever tracing runs eagerly is not taken for the workload."""
-    jitted = fn if jax_private.is_jitted(fn) else jax.jit(fn)
+    jitted = fn if private.is_jitted(fn) else jax.jit(fn)
     return jitted, jitted.trace(*args)
 
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
-    names = jax_private.parameter_names(fn)
+    names = private.parameter_names(fn)
     if target := source.get("target"):
         sharding = jax.sharding.SingleDeviceSharding(_target_device(target))
 
@@ -95,7 +96,7 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
         try:
             lowered = program.lower(lowering_platforms=(target["platform"],))
         except NotImplementedError as error:
-            raise RuntimeError(f"{error}{jax_private.where_used(program, str(error))}") from None
+            raise RuntimeError(f"{error}{private.where_used(program, str(error))}") from None
         with watching(recorder, "compile", names), contextlib.suppress(Captured):
             lowered.compile()
         return
@@ -114,7 +115,7 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
 
 def _target_device(target: Json) -> Any:
     try:
-        return jax_private.devices_without_hardware(target)[0]
+        return private.devices_without_hardware(target)[0]
     except Exception as error:
         raise Refusal(
             f"jax {jax.__version__} cannot compile for {target['name']}: {str(error)[:400]}\n"
@@ -128,9 +129,9 @@ def record_file(source: Json, recorder: Recorder) -> None:
         _target_device(source["target"])
     try:
         if source["format"] == "stablehlo":
-            module = jax_private.parse(data)
+            module = private.parse(data)
         else:
-            module = jax_private.from_hlo(data.decode() if source["format"] == "hlo" else data)
+            module = private.from_hlo(data.decode() if source["format"] == "hlo" else data)
         types = [stablehlo.array_type(parameter["type"]) for parameter in stablehlo.parameters(module)]
     except Exception as error:
         raise Refusal(
@@ -143,7 +144,7 @@ def record_file(source: Json, recorder: Recorder) -> None:
         raise Refusal(f"{source['path']} is partitioned over {count} devices. Sweep the script that made it.")
     details = {"options": {}, "devices": [0], "platform": "", "live": "", "origins": source.pop("origins", {})}
     seen = recorder.add(
-        "jax", source["module_name"] or stablehlo.name_of(module), _saver(jax_private.bytecode(module), details)
+        "jax", source["module_name"] or stablehlo.name_of(module), _saver(private.bytecode(module), details)
     )
     if source.get("target") or source.get("compile_only"):
         seen.arrays = []
@@ -162,13 +163,13 @@ def record_file(source: Json, recorder: Recorder) -> None:
 
 def _saver(program: bytes, details: Json) -> Callable[[Seen, Path], Json]:
     def save(seen: Seen, folder: Path) -> Json:
-        module = jax_private.parse(program)
+        module = private.parse(program)
         fingerprint, parameters = stablehlo.fingerprint(module), stablehlo.parameters(module)
         (module, tags), origins = stablehlo.tag(module), details.pop("origins", {})
         for entry in tags.values():
             entry.update(origins.get(entry["scope"], {}))
         write_json(folder / "tags.json", tags)
-        (folder / "program.mlirbc").write_bytes(jax_private.bytecode(module))
+        (folder / "program.mlirbc").write_bytes(private.bytecode(module))
         arrays.save_all(folder / "inputs", seen.arrays or [])
         custom_calls = any(entry["op"] in ("custom_call", "cholesky", "triangular_solve") for entry in tags.values())
         return {**details, "fingerprint": fingerprint, "parameters": parameters, "custom_calls": custom_calls}

@@ -4,10 +4,10 @@ import os
 import re
 from dataclasses import dataclass
 
-from hloprobe.analysis import timeline
 from hloprobe.analysis.dumps import Entry
+from hloprobe.analysis.passes import timeline
+from hloprobe.analysis.passes.reasons import Reason, reasons
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.reasons import Reason, reasons
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo import ops
 from hloprobe.hlo.module import Instruction

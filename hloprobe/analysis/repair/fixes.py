@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from hloprobe.analysis import repair
-from hloprobe.analysis.blame import MIN_RATIO
-from hloprobe.analysis.cuts import still_fused
-from hloprobe.analysis.outcomes import Outcome
-from hloprobe.analysis.statistics import Verdict
+from hloprobe.analysis.blame.causes import MIN_RATIO
+from hloprobe.analysis.repair import edits as source_edits
+from hloprobe.analysis.repair.cuts import still_fused
 from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.run.records import BASELINE, PATCHED, Cut
 
 # Each further cut, and a flag in place of cuts, must be this much faster to be worth its trouble.
@@ -21,7 +21,7 @@ class Fix:
     kernels: list[str]
     alone: Outcome | None  # This fix without the others.
     cut: Cut | None = None  # None for a flag.
-    edit: repair.Edit | None = None
+    edit: source_edits.Edit | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def recommend(study: Study) -> Recommendation | None:
     fixes = [_fix(study, one) for one in best.setting.cuts]
     edits = [fix.edit for fix in fixes if fix.edit and fix.edit.patchable]
     whole = len(edits) == len(fixes) and study.run.captures[0].framework == "jax"
-    return Recommendation(best, fixes, repair.patched(edits, study.run.sources) if whole else {})
+    return Recommendation(best, fixes, source_edits.patched(edits, study.run.sources) if whole else {})
 
 
 def patch_holds(study: Study, advice: Recommendation) -> bool | None:
@@ -92,4 +92,6 @@ def _fix(study: Study, cut: Cut) -> Fix:
         if any(tags & {*program.tag(op).split("/"), program.tag(op)} - {""} for op in k.ops)
     ]
     source = list(dict.fromkeys(filter(None, map(program.place_of_tag, cut.ops))))
-    return Fix(record.name, source, blamed or holding, alone, cut, repair.edit_for(cut, program, study.run.sources))
+    return Fix(
+        record.name, source, blamed or holding, alone, cut, source_edits.edit_for(cut, program, study.run.sources)
+    )

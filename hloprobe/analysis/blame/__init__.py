@@ -1,0 +1,1 @@
+"""Which kernels cost more than they should, and why."""

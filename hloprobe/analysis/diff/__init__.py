@@ -1,0 +1,1 @@
+"""Which kernels of two programs do the same work differently."""

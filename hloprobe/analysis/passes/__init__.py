@@ -1,0 +1,1 @@
+"""What each pass did to a module, and why it fused."""

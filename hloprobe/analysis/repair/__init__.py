@@ -1,0 +1,1 @@
+"""Cuts, and the edits and advice that they lead to."""

@@ -1,0 +1,1 @@
+"""Captures and replays the programs of JAX and HLO files."""
