@@ -5,6 +5,7 @@ from support import ROOT
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.causes import blame
+from hloprobe.analysis.blame.culprits import culprits as blame_culprits
 from hloprobe.analysis.blame.suspects import suspects
 from hloprobe.analysis.diff.changes import diff_programs
 from hloprobe.analysis.program import Program
@@ -122,4 +123,4 @@ def test_a_culprit_is_slow_in_every_profile(last, culprits):
     assert len(stalled) >= 2
     for kernels in (*stalled, least):
         kernels.update(dict.fromkeys(kernels, last if kernels is least else 0.09))
-    assert {round(culprit.ms) for culprit in Study(run).culprits} == culprits
+    assert {round(culprit.ms) for culprit in blame_culprits(Study(run))} == culprits

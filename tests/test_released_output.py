@@ -1,4 +1,4 @@
-"""What a run of each format shows. Regenerate a pinned file only for a result that was wrong, or a field that is new."""
+"""What a run of each format shows. Change a pinned file only where its result was wrong."""
 
 import json
 import shutil
@@ -36,5 +36,5 @@ def test_the_json_is_as_pinned(loaded):
 
 
 def test_the_terminal_text_is_as_pinned(loaded):
-    text = terminal_runs.run_text(loaded._study, loaded.to_dict() | {"report": "run/report.html"})
+    text = terminal_runs.run_text(loaded._answer, loaded.to_dict())
     assert text == (DATA / "run-format-1.txt").read_text().splitlines()

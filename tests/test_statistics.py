@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hloprobe.analysis.verdicts.statistics import ALPHA_PER_LOOK, MAX_ROUNDS, MIN_ROUNDS, interval, judge, log_ratio
+from hloprobe.analysis.verdicts.statistics import interval, judge, log_ratio
+from hloprobe.policy import ALPHA_PER_LOOK, MAX_ROUNDS, MIN_ROUNDS
 from hloprobe.worker.arrays import compare
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import EXAMPLES, document, error, interpreter, lacking, run, verdicts, workload
 
-from hloprobe.harness.targets import CARDS, spec
+from hloprobe.platforms.offline import CARDS, spec
 
 TRIG = EXAMPLES / "trig_broadcast.py"
 

@@ -6,16 +6,18 @@ from functools import cached_property
 from pathlib import Path
 
 from hloprobe.analysis.blame.causes import blame
-from hloprobe.analysis.diff.changes import diff_programs
+from hloprobe.analysis.blame.culprits import Culprit
+from hloprobe.analysis.diff.changes import Comparison, diff_programs
 from hloprobe.analysis.diff.pairing import pair_up, signature
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.study import Comparison, Culprit, Study
+from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, Stage, module_of, scan
 from hloprobe.dump.profile import Event, kernel_times
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.files import read_modules
 from hloprobe.hlo.fingerprint import fingerprint
 from hloprobe.hlo.module import Module
+from hloprobe.platforms import cpu, gpu
 from hloprobe.run.folder import RunFolder, is_run
 from hloprobe.run.records import BASELINE
 
@@ -90,6 +92,12 @@ def open_modules(where: str | Path, stage: str | None = None, module: str | None
             if opened.problems
             else f"{where} holds no HLO. XLA_FLAGS=--xla_dump_to=DIR writes a dump."
         )
+    return opened
+
+
+def open_baseline(study: Study) -> Opened:
+    opened = Opened(str(study.run.path))
+    _add_run(opened, study, BASELINE, None)
     return opened
 
 
@@ -182,10 +190,9 @@ def _add_file(opened: Opened, path: Path, stage: str | None) -> None:
 
 
 def _program(module: Module, path: Path) -> Program:
-    marks = ("operation_queue_id", "__cublas", "__cudnn", "__triton")
-    sample = (i.attribute_text for i in module.entry.instructions[-2000:])
-    is_gpu = "gpu_after" in path.name or any(mark in text for text in sample for mark in marks)
-    return Program(module, platform="gpu" if is_gpu else "")
+    return Program(
+        module, lifts_invariants=(gpu.GPU if gpu.made_for_gpu(module, path.name) else cpu.CPU).lifts_invariants
+    )
 
 
 def _is_named(dumped: DumpedModule, wanted: str) -> bool:

@@ -23,7 +23,7 @@ class Program:
     tags: dict[str, SourceOp] = field(default_factory=dict)
     times: dict[str, float] | None = None  # Measured seconds a call, by kernel.
     directory: str = ""  # Files under it are named relative to it.
-    platform: str = ""
+    lifts_invariants: bool = True  # As its platform has it.
 
     @cached_property
     def kernels(self) -> list[Kernel]:

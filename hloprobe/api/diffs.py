@@ -14,7 +14,7 @@ from hloprobe.api.dumps import Dump, Hlo
 from hloprobe.api.runs import Run
 from hloprobe.api.views import CHANGE_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
 from hloprobe.dump.profile import read_events
-from hloprobe.report import documents, rows, sentences
+from hloprobe.report import documents, rows
 from hloprobe.run.folder import write_whole
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ class Diff(Tables):
         return self.to_dict()
 
     def __repr__(self) -> str:
-        return " ".join(sentences.diff_headline(self._found))
+        return " ".join(documents.diff_headline(self._found))
 
     def _repr_html_(self) -> str:
         from hloprobe.report import html, terminal_dumps

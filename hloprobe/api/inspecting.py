@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,10 +15,9 @@ from hloprobe.analysis.program import short_path
 from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FINAL, FIRST, Stage
 from hloprobe.errors import BaselineError, HloprobeError
+from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder, is_run
 from hloprobe.run.records import BASELINE, Options
-
-Say = Callable[[str], None]
 
 # Larger unoptimized files are linted as they are; compiling one takes many minutes.
 MAX_COMPILED_INSTRUCTIONS = 10_000
@@ -64,17 +63,17 @@ def inspected(
         yield Inspected(open_modules(given.path, stage, given.module), Study(RunFolder(path)) if is_run(path) else None)
         return
     from hloprobe.api import measuring
-    from hloprobe.harness import compiling
+    from hloprobe.execute import compiling
 
     options = Options(timeout=None if given.needs_compiling else _COMPILE_SECONDS)
     pythons = [given.python] if given.python else []
     request = measuring.request_for("passes", given.path, [], options, pythons, given.target, module=given.module)
-    with measuring.compiled(request, say) as lab:
-        if reasons and lab.platform == "cpu":
-            compiling.keep_fusion_log(lab)
-        opened = open_modules(lab.run.path, stage)
+    with measuring.compiled(request, say) as executor:
+        if reasons and executor.run.platform.logs_fusion_reasons:
+            compiling.keep_fusion_log(executor.workers)
+        opened = open_modules(executor.run.path, stage)
         opened.label = given.path
-        yield Inspected(opened, Study(lab.run))
+        yield Inspected(opened, Study(executor.run))
 
 
 def lint(given: Input, allow: Path | None, stage: str | None, say: Say) -> tuple[list[Finding], list[str]]:

@@ -1,12 +1,14 @@
 """Starts the commands that compile or time."""
 
+import logging
 import os
 import shlex
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,14 +17,26 @@ from hloprobe.analysis.study import Study
 from hloprobe.api.runs import Run
 from hloprobe.api.views import PathLike
 from hloprobe.errors import HloprobeError
-from hloprobe.harness import cluster, fixing, runs, sweeping, targets, workloads
-from hloprobe.harness.lab import Lab, Say
-from hloprobe.harness.runs import Request
-from hloprobe.run.folder import RunFolder, is_run
+from hloprobe.execute import cluster, opening, workloads
+from hloprobe.execute.local import LocalExecutor
+from hloprobe.execute.opening import Request
+from hloprobe.execute.processes import cores
+from hloprobe.platforms import offline
+from hloprobe.progress import Say, say_nothing
+from hloprobe.report.run_documents import patch
+from hloprobe.run.folder import RunFolder, is_run, write_whole
 from hloprobe.run.records import Options
+from hloprobe.strategies import compare, fix, plan
+from hloprobe.strategies import sweep as sweeping
+from hloprobe.strategies.context import Context
 from hloprobe.worker.protocol import Refusal
 
-_STEPS: dict[str, Callable[[Lab], None]] = {"sweep": sweeping.sweep, "compare": sweeping.compare, "fix": fixing.fix}
+_STRATEGIES: dict[str, Callable[[Context], None]] = {
+    "sweep": sweeping.sweep,
+    "compare": compare.compare,
+    "fix": fix.fix,
+}
+_log = logging.getLogger(__name__)
 
 
 def sweep(
@@ -58,7 +72,7 @@ def sweep(
                 'A workload file returns its own arguments. Call sweep("model.py"), or sweep(fn, (x, y)).'
             )
         request = request_for("sweep", os.fspath(workload), [], options, pythons, target, output, resume)
-        return measured(request, _printing if progress else lambda _: None)
+        return _with_report(measured(request, _printing if progress else say_nothing))
     if not isinstance(args, tuple | list):
         raise HloprobeError("Give the function's arguments as a tuple: sweep(fn, (x,)), not sweep(fn) or sweep(fn, x).")
     if python:
@@ -66,7 +80,7 @@ def sweep(
     source = {
         "kind": "object",
         "name": getattr(workload, "__name__", "function"),
-        **({"target": targets.named(target)} if target else {}),
+        **({"target": offline.named(target)} if target else {}),
     }
 
     def capture_here(described: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -80,7 +94,7 @@ def sweep(
     request = Request(
         "sweep", source, options, [], None if output is None else Path(output), resume, in_process=capture_here
     )
-    return measured(request, _printing if progress else lambda _: None)
+    return _with_report(measured(request, _printing if progress else say_nothing))
 
 
 def request_for(
@@ -106,39 +120,66 @@ def request_for(
                 "--target needs a workload or an HLO file. Dump the script's HLO with --xla_dump_to, and give that."
             )
     elif workload and is_run(Path(workload)) and (resume or kind == "fix"):
-        folder, resume = runs.copied(Path(workload), folder), True
+        folder, resume = opening.copied(Path(workload), folder), True
     elif workload:
         source = workloads.named(workload, module, inputs)
     if source and target:
-        source["target"] = targets.named(target)
+        source["target"] = offline.named(target)
     return Request(kind, source, options, [workloads.interpreter(python) for python in pythons], folder, resume)
 
 
 def measured(request: Request, say: Say) -> Run:
+    """Runs the request's strategy to its end. The report is left to the caller, so that the answer can come first."""
+    plan.check_options(request.options, cores())
     if request.scheduler:
         cluster.connect(request.scheduler).close()  # Fails before the baseline takes its time.
     # These imports take half a second, which is free while the workload is captured in another process.
-    late = [] if request.in_process else ["scipy.special", "hloprobe.report.html"]
-    importing = threading.Thread(target=lambda: [import_module(name) for name in late])
+    importing = threading.Thread(target=_import_early if request.in_process is None else None)
     importing.start()
-    with runs.opened(request, say) as lab:
+    with opening.opened(request, say) as executor:
         importing.join()
-        _STEPS.get(lab.run.header.kind, sweeping.sweep)(lab)
-    run = Run(Study(RunFolder(lab.run.path)))
-    run.report()
+        strategy = _STRATEGIES.get(executor.run.header.kind, sweeping.sweep)
+        strategy(Context.of(executor.run, executor, say))
+    run = Run(Study(RunFolder(executor.run.path)))
+    if text := patch(run._answer):
+        write_whole(run.path / "fix.patch", text.encode())
     return run
 
 
+def try_report(run: Run) -> tuple[Path | None, str | None]:
+    """The report's path, or else a note. Whatever goes wrong in drawing it, the measurements stand."""
+    try:
+        return run.report(), None
+    except Exception as error:
+        _log.debug("the report failed", exc_info=True)
+        why = str(error) if isinstance(error, HloprobeError) else f"{type(error).__name__}: {error}."
+        again = f"hloprobe report {shlex.quote(str(run.path))}"
+        return None, f"The report was not written. {why} The answer does not depend on it; `{again}` tries again."
+
+
 @contextmanager
-def compiled(request: Request, say: Say, run_it: bool = False) -> Iterator[Lab]:
+def compiled(request: Request, say: Say, run_it: bool = False) -> Iterator[LocalExecutor]:
     """A baseline in a folder that goes away. A file is only compiled, since invented inputs would add nothing."""
+    plan.check_options(request.options, cores())
     if request.source and request.source["kind"] == "file" and not run_it:
         request.source["compile_only"] = True
     with tempfile.TemporaryDirectory(prefix="hloprobe-") as folder:
         request.output = Path(folder) / "run"
-        with runs.opened(request, say, resumable=False) as lab:
-            yield lab
+        with opening.opened(request, say, resumable=False) as executor:
+            yield executor
 
 
-def _printing(text: str) -> None:
+def _with_report(run: Run) -> Run:
+    if note := try_report(run)[1]:
+        warnings.warn(note, stacklevel=3)
+    return run
+
+
+def _import_early() -> None:
+    for name in ("scipy.special", "hloprobe.report.html"):
+        with suppress(Exception):  # It fails again where it is needed, and is reported there.
+            import_module(name)
+
+
+def _printing(text: str, keep: bool = False) -> None:
     print(text, file=sys.stderr, flush=True)

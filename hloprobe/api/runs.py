@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hloprobe.analysis.answer import Answer, answer
 from hloprobe.analysis.dumps import open_modules
 from hloprobe.analysis.study import Study
 from hloprobe.api import views
 from hloprobe.api.dumps import Dump, Hlo, read_hlo
 from hloprobe.api.views import CHANGE_COLUMNS, KERNEL_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
 from hloprobe.errors import HloprobeError
-from hloprobe.report import documents, rows, sentences
+from hloprobe.report import documents, phrases, rows
+from hloprobe.report.headline import headline
+from hloprobe.report.run_documents import run_document
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE
 
@@ -23,7 +27,7 @@ if TYPE_CHECKING:
 
 _SETTING_COLUMNS = (
     *("name", "disabled", "flags", "verdict", "speedup", "low", "high", "ms", "rounds"),
-    *("compile_seconds", "temp_bytes", "page_faults", "output_error", "message"),
+    *("compile_seconds", "temp_bytes", "page_faults", "output_error", "message", "status", "max_gain"),
 )
 
 
@@ -44,12 +48,12 @@ class Run(Tables):
 
     @property
     def baseline_ms(self) -> float | None:
-        return self._study.baseline.ms if self._study.baseline else None
+        return self._study.baseline_ms
 
     @property
     def culprits(self) -> list[Culprit]:
         """Worst first."""
-        return views.culprits(map(rows.culprit_row, self._study.culprits))
+        return views.culprits(map(rows.culprit_row, self._answer.culprits))
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -129,25 +133,29 @@ class Run(Tables):
 
         target = self.path / "report.html" if path is None else Path(path)
         target = target / "report.html" if target.is_dir() else target
-        write_whole(target, html.run_page(self._study, source).encode(errors="replace"))
+        write_whole(target, html.run_page(self._answer, self._document, source).encode(errors="replace"))
         return target
 
     def to_dict(self) -> dict[str, Any]:
         """What the command printed with --json."""
-        return documents.run_document(self._study)
+        return copy.deepcopy(self._document)
+
+    @cached_property
+    def _answer(self) -> Answer:
+        return answer(self._study)
 
     @cached_property
     def _document(self) -> dict[str, Any]:
-        return self.to_dict()
+        return run_document(self._answer)
 
     def __repr__(self) -> str:
-        return " ".join(sentences.headline(self._study))
+        return " ".join(headline(self._answer))
 
     def _repr_html_(self) -> str:
         from hloprobe.report import html
 
-        body = [[o.name, o.verdict, sentences.speedup(o)] for o in self._study.ranked if o.verdict != "identical"]
-        return html.fragment(
-            [*sentences.headline(self._study), *sentences.warnings(self._study)],
-            [(["setting", "verdict", "speed-up"], body)],
-        )
+        min_effect = self._study.run.header.options.min_effect
+        changed = (s for s in self._answer.standings if s.outcome.verdict != "identical")
+        body = [[s.outcome.name, phrases.verdict(s, min_effect), phrases.speedup(s.outcome)] for s in changed]
+        said = [*headline(self._answer), *self._document["warnings"]]
+        return html.fragment(said, [(["setting", "verdict", "speed-up"], body)])

@@ -24,7 +24,7 @@ CHANGE_COLUMNS = (
     *("module", "kind", "before", "after", "match", "source", "before_ms", "after_ms"),
     *("before_xla_estimate", "after_xla_estimate", "xla_estimate_unit"),
 )
-_NUMBERS = ("ms", "_us", "_cycles", "_estimate", "speedup", "low", "high", "seconds", "error")
+_NUMBERS = ("ms", "_us", "_cycles", "_estimate", "speedup", "low", "high", "seconds", "error", "max_gain")
 
 
 @dataclass(frozen=True)

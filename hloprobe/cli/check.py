@@ -5,7 +5,6 @@ import typer
 
 from hloprobe.cli import options as shared
 from hloprobe.cli import output as out
-from hloprobe.errors import HloprobeError
 
 
 def check(
@@ -22,28 +21,18 @@ def check(
     module: shared.Module = None,
     budget: shared.Budget = None,
     json: shared.Json = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """For CI: exit 1 if fusion decisions got worse or a limit is passed. Prints Markdown."""
-    from hloprobe.analysis.study import Study
-    from hloprobe.api import measuring
-    from hloprobe.harness import checking
+    from hloprobe.api import checking, measuring
     from hloprobe.report import documents
     from hloprobe.report.terminal_advice import check_markdown
-    from hloprobe.run.folder import RunFolder
-    from hloprobe.run.records import BASELINE, Options
+    from hloprobe.run.records import Options
 
-    if any(limit is not None and not limit >= 1 for limit in (max_slowdown, max_memory_growth)):
-        raise HloprobeError("A limit is a ratio of 1 or more: 1.2 allows 20% more.")
-    then = Study(RunFolder(against))
-    if BASELINE not in then.run.results or 0 not in then.run.captures:
-        raise HloprobeError(f"{against} has no baseline. Finish it with --resume, or sweep again.")
-    request = measuring.request_for(
-        "check", workload, [], Options(budget=budget), [python] if python else [], module=module
-    )
-    if request.source and (target := then.run.header.source.get("target")):
-        request.source["target"] = target
-    with out.progress() as say, measuring.compiled(request, say, run_it=max_slowdown is not None) as lab:
-        gate = checking.check(lab, then, max_slowdown, max_memory_growth)
+    pythons = [python] if python else []
+    request = measuring.request_for("check", workload, [], Options(budget=budget), pythons, module=module)
+    with out.progress(verbose) as say:
+        gate = checking.check(request, against, max_slowdown, max_memory_growth, say)
     changes = documents.diff_document(gate.diff)["changes"]
     lines = check_markdown(gate, changes)
     document = {

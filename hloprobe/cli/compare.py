@@ -23,6 +23,7 @@ def compare(
     output: shared.Output = None,
     resume: shared.Resume = False,
     json: shared.Json = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Time a workload under two versions, and name the fusions that changed."""
     from hloprobe.api import measuring
@@ -34,4 +35,4 @@ def compare(
     )
     if request.source and len(python or []) != 2:
         raise HloprobeError("Give two interpreters: hloprobe compare WORKLOAD --python OLD --python NEW")
-    measure_and_print(request, json)
+    measure_and_print(request, json, verbose)

@@ -18,7 +18,8 @@ def diff(
         str | None, typer.Argument(help="The same. Leave it out to compare two stages.", show_default=False)
     ] = None,
     stage: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Once for both sides, or twice: one for each.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"Once for both sides, or twice: one for each. {shared.STAGE_COUNT}"),
     ] = None,
     profile: Annotated[
         list[Path] | None, typer.Option(metavar="TRACE", help="Twice: each side's .xplane.pb or trace.json.gz.")

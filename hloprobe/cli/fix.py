@@ -19,6 +19,7 @@ def fix(
     output: shared.Output = None,
     resume: shared.Resume = False,
     json: shared.Json = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Find the fewest cuts that give the most speed, prove them, and write the repair.
 
@@ -33,4 +34,5 @@ def fix(
     measure_and_print(
         measuring.request_for("fix", workload, context.obj, options, pythons, target, output, resume, module, inputs),
         json,
+        verbose,
     )

@@ -14,7 +14,8 @@ def lint(
         Path | None, typer.Option(metavar="FILE", help="The ops that your target supports. Exits 1 on any other.")
     ] = None,
     stage: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Where --allow applies. Default: before optimization.")
+        str | None,
+        typer.Option(metavar="NAME", help=f"Where --allow applies. Default: before optimization. {shared.STAGE_COUNT}"),
     ] = None,
     module: shared.Module = None,
     target: shared.Target = None,

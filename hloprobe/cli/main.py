@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from hloprobe.cli import output
-from hloprobe.errors import HloprobeError
+from hloprobe.errors import HloprobeError, remedy_for
 
 COMMANDS = ("sweep", "fix", "compare", "lint", "why", "passes", "show", "diff", "report", "repro", "check", "doctor")
 
@@ -23,11 +23,7 @@ def main() -> None:
     try:
         app(arguments[:at], prog_name="hloprobe", obj=arguments[at + 1 :])
     except (HloprobeError, OSError) as error:
-        known = (
-            error
-            if isinstance(error, HloprobeError)
-            else HloprobeError(f"{error}. Check the path and its permissions.")
-        )
+        known = error if isinstance(error, HloprobeError) else HloprobeError(f"{error}. {remedy_for(error)}")
         output.fail(known, as_json="--json" in arguments[:at])
         sys.exit(known.exit_status)
 

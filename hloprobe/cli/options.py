@@ -7,10 +7,17 @@ from typing import Annotated
 import typer
 
 _WORKLOAD = "file.py[:function], package.module[:function], an HLO or StableHLO file, a dump folder or a SavedModel."
+STAGE_COUNT = (
+    "algsimp:2 is the second dump after algsimp: --stage counts from 1, and only runs that changed the program,"
+    " unlike --disable."
+)
 
 Workload = Annotated[str | None, typer.Argument(help=_WORKLOAD, show_default=False)]
 Subject = Annotated[str, typer.Argument(help="A workload, an HLO file, a dump folder or a run.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Log each worker, its flags, and the ratios so far, to standard error.")
+]
 All = Annotated[bool, typer.Option("--all", help="List everything, not only the largest.")]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder. Default: hloprobe-runs/NAME-N.")
@@ -52,7 +59,8 @@ Budget = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="Limit for the whole command, spent where verdicts are open.")
 ]
 Stage = Annotated[
-    str | None, typer.Option(metavar="NAME", help="before, final, a pass to look after, or a step number.")
+    str | None,
+    typer.Option(metavar="NAME", help=f"before, final, a step number, or a pass to look after. {STAGE_COUNT}"),
 ]
 
 

@@ -1,11 +1,13 @@
 """Results go to standard output; progress and errors, to standard error."""
 
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from hloprobe.errors import HloprobeError
+from hloprobe.progress import Say
 from hloprobe.report.text import harmless
 
 _STYLES = {
@@ -49,10 +51,15 @@ def warn(lines: Iterable[str]) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
+def progress(verbose: bool = False) -> Iterator[Say]:
     """On a terminal, one line that is redrawn only when it changes: a spinner would disturb the timing."""
-    if not sys.stderr.isatty():
-        yield lambda text: warn([text])
+    if verbose:
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("[%(relativeCreated)7.0f ms] %(message)s"))
+        logging.getLogger("hloprobe").addHandler(handler)
+        logging.getLogger("hloprobe").setLevel(logging.DEBUG)
+    if verbose or not sys.stderr.isatty():
+        yield lambda text, keep=False: warn([text])
         return
     from rich.console import Console
     from rich.live import Live
@@ -60,8 +67,8 @@ def progress() -> Iterator[Callable[[str], None]]:
 
     with Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False) as live:
 
-        def say(text: str) -> None:
-            if text.startswith(("Capturing", "Stopped")):  # The workload's own prints follow the first.
+        def say(text: str, keep: bool = False) -> None:
+            if keep:
                 live.console.print(Text(harmless(text)), soft_wrap=True)
             else:
                 live.update(Text(harmless(text), no_wrap=True), refresh=True)

@@ -17,9 +17,8 @@ def report(
 ) -> None:
     """Write a run's HTML report."""
     from hloprobe.api.runs import load
-    from hloprobe.report import sentences
 
     loaded = load(run)
     path = loaded.report(output, source=not no_source)
-    out.warn(f"Note: {warning}" for warning in sentences.warnings(loaded._study))
+    out.warn(f"Note: {warning}" for warning in loaded.to_dict()["warnings"])
     out.emit({"path": str(path)}, json, lambda: [str(path)])

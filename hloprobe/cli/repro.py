@@ -16,7 +16,7 @@ def repro(
     """Write a small reproducer and a bug report for XLA's maintainers, with none of your data."""
     from hloprobe.analysis.study import Study
     from hloprobe.analysis.wording import duration
-    from hloprobe.harness.reproducing import reproduce
+    from hloprobe.execute.reproducing import reproduce
     from hloprobe.report.terminal_advice import bug_report
     from hloprobe.run.folder import RunFolder, write_whole
 

@@ -7,14 +7,19 @@ from hloprobe.cli import output as out
 from hloprobe.errors import HloprobeError
 
 if TYPE_CHECKING:
-    from hloprobe.harness.runs import Request
+    from hloprobe.execute.opening import Request
 
 
 def sweep(
     context: typer.Context,
     workload: shared.Workload = None,
     disable: Annotated[
-        list[str] | None, typer.Option(metavar="A[,B]", help="A setting without these passes. Repeatable.")
+        list[str] | None,
+        typer.Option(
+            metavar="A[,B]",
+            help="A setting without these passes. Repeatable. algsimp:0 is only the first run of algsimp:"
+            " --disable counts every run from 0, as XLA does, unlike --stage.",
+        ),
     ] = None,
     flag: Annotated[
         list[str] | None, typer.Option(metavar="XLA_FLAG", help="A setting with this XLA flag. Repeatable.")
@@ -52,6 +57,7 @@ def sweep(
     output: shared.Output = None,
     resume: shared.Resume = False,
     json: shared.Json = False,
+    verbose: shared.Verbose = False,
 ) -> None:
     """Time a workload without each pass, and name the fusion that regressed.
 
@@ -59,11 +65,14 @@ def sweep(
     For an unmodified script: hloprobe sweep -- python train.py ARGS
     """
     from hloprobe.api import measuring
-    from hloprobe.run.records import Options
+    from hloprobe.run.records import Objective, Options
 
     counts = [part.strip() for part in threads.split(",") if part.strip()]
     if not all(part.isdecimal() for part in counts):
         raise HloprobeError(f"--threads is `{threads}`. Give numbers of cores, as in --threads 1,2.")
+    objective = "compile-time" if objective in ("compile", "compile time", "compile_time") else objective
+    if objective not in list(Objective):
+        raise HloprobeError(f"--objective is `{objective}`. Pick one of: {', '.join(Objective)}.")
     options = Options(
         disable=tuple(disable or ()),
         flags=tuple(flag or ()),
@@ -76,25 +85,26 @@ def sweep(
         timeout=timeout,
         budget=budget,
         search=search,
-        objective="compile-time" if objective in ("compile", "compile time", "compile_time") else objective,
+        objective=Objective(objective),
         explain_outputs=explain_outputs,
     )
     request = measuring.request_for(
         "sweep", workload, context.obj, options, [python] if python else [], target, output, resume, module, inputs
     )
     request.scheduler = scheduler
-    measure_and_print(request, json)
+    measure_and_print(request, json, verbose)
 
 
-def measure_and_print(request: "Request", as_json: bool) -> None:
+def measure_and_print(request: "Request", as_json: bool, verbose: bool) -> None:
     from hloprobe.api import measuring
     from hloprobe.report import terminal_runs
-    from hloprobe.run.folder import write_whole
 
     request.command = shared.command_line()
-    with out.progress() as say:
+    with out.progress(verbose) as say:
         run = measuring.measured(request, say)
-    document = run.to_dict() | {"report": str(run.path / "report.html")}
-    if document.get("patch"):
-        write_whole(run.path / "fix.patch", document["patch"].encode())
-    out.emit(document, as_json, lambda: terminal_runs.run_text(run._study, document))
+    document = run.to_dict()
+    if not as_json:  # The JSON waits, since it says whether there is a report.
+        out.emit(document, False, lambda: terminal_runs.run_text(run._answer, document))
+    report, note = measuring.try_report(run)
+    document |= {"report": report and str(report), "warnings": document["warnings"] + ([note] if note else [])}
+    out.emit(document, as_json, lambda: [f"Note: {note}" if note else f"Report: {report}"])

@@ -50,8 +50,14 @@ class DumpedModule:
         name, _, nth = as_filename(wanted).partition(":")
         names = {_ALIASES.get(name, name), name.removeprefix("after_")}
         found = [s for s in self.stages if s.name in names or (name.isdecimal() and s.step == int(name))]
-        if nth:
-            found = found[int(nth) - 1 : int(nth)] if nth.isdecimal() else []
+        if nth and found:
+            if not (nth.isdecimal() and 1 <= int(nth) <= len(found)):
+                raise HloprobeError(
+                    f"{self.name} was not dumped at stage `{wanted}`. Pick from {name}:1 to {name}:{len(found)}."
+                    " --stage counts from 1, and only the runs that changed the program; --disable counts every run"
+                    " from 0."
+                )
+            return found[int(nth) - 1]
         if found:
             return found[-1]
         known = list(dict.fromkeys(stage.name for stage in self.stages))

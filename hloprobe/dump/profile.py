@@ -1,5 +1,6 @@
 """Time per kernel, from a profiler's trace."""
 
+import bisect
 import json
 import re
 import statistics
@@ -26,6 +27,10 @@ class Event(NamedTuple):
     device: str
     start: float
     end: float
+
+    @property
+    def on_host(self) -> bool:
+        return not self.device.startswith("/device:")
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,39 @@ def kernel_times(events: list[Event], module: Module, calls: int | None = None) 
     best = max(named + renamed, key=likeness)
     steering = {instruction.name for instruction in module.instructions() if steers(instruction)}
     once = {kernel.name for kernel in found if kernel.computation is module.entry}
-    return _by_device([event for event in best if event.op not in steering], names, once, calls)
+    ended = _ended_by_readers(best, module)
+    return _by_device([event for event in ended if event.op not in steering], names, once, calls)
 
 
 def all_kernel_times(events: list[Event]) -> list[KernelTimes]:
     """For a trace that comes without its HLO."""
     kept = [event for event in events if not _CONTROL_FLOW_NAME.match(event.op)]
     return [times for own in _programs(kept).values() for times in _by_device(own, {e.op for e in own}, set(), None)]
+
+
+def _ended_by_readers(events: list[Event], module: Module) -> list[Event]:
+    """A kernel has ended when one that reads its result starts.
+
+    On CPU, the thread that finishes a threaded kernel may run those readers before it marks the end.
+    """
+    starts = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.start):
+        starts[event.device, event.op].append(event.start)
+    traced, readers = {event.op for event in events}, defaultdict(set)
+    for instruction in module.instructions():
+        sources = list(instruction.operands) if instruction.name in traced else []
+        for source in sources:
+            if source.opcode in ("bitcast", "tuple", "get-tuple-element"):
+                sources += source.operands
+            else:
+                readers[source.name].add(instruction.name)
+
+    def end(event: Event) -> float:
+        lists = (starts[event.device, reader] for reader in readers[event.op])
+        following = (times[at] for times in lists if (at := bisect.bisect_right(times, event.start)) < len(times))
+        return min(event.end, min(following, default=event.end))
+
+    return [event._replace(end=end(event)) if event.on_host else event for event in events]
 
 
 def _plain(name: str) -> str:

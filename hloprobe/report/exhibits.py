@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from hloprobe.analysis.diff.changes import Change, Side
+from hloprobe.analysis.blame.culprits import Culprit
+from hloprobe.analysis.diff.changes import Change, Comparison, Side
 from hloprobe.analysis.program import short_path
-from hloprobe.analysis.study import Comparison, Culprit
 from hloprobe.analysis.wording import count, duration, some
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.printer import without_metadata
-from hloprobe.report import sentences
+from hloprobe.report import phrases
 from hloprobe.report.graphs import Legend, graph_svg
 from hloprobe.report.rows import Row, change_row
 from hloprobe.report.terminal_dumps import change_facts
@@ -31,11 +31,8 @@ def of_culprit(culprit: Culprit, labels: tuple[str, str], sources: Sources, also
     order = 1 if culprit.slower_is_before else -1
     (slow, fast), (slow_label, fast_label) = (diff.before, diff.after)[::order], labels[::order]
     facts = [
-        (
-            f"Measured by the profiler: {duration(culprit.ms)},"
-            f" against {duration(culprit.counterpart_ms)} for the same work."
-        ),
-        sentences.evidence(culprit),
+        (f"By the profiler: {duration(culprit.ms)}, against {duration(culprit.counterpart_ms)} for the same work."),
+        phrases.evidence(culprit),
     ]
     facts += (
         ["That setting changes the outputs, so the faster side may be doing less."] if culprit.outputs_differ else []

@@ -14,14 +14,17 @@ import jinja2
 from markupsafe import Markup, escape
 
 from hloprobe.analysis import wording
+from hloprobe.analysis.answer import Answer
+from hloprobe.analysis.diff.changes import Comparison
 from hloprobe.analysis.dumps import DumpDiff, Entry
 from hloprobe.analysis.passes.reasons import reasons
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.study import Comparison, Study
-from hloprobe.analysis.verdicts.outcomes import log_ratios
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.coverage import Coverage
 from hloprobe.hlo.kernels import Kernel
-from hloprobe.report import documents, exhibits, plots, rows, sentences, terminal_dumps, terminal_runs
+from hloprobe.report import documents, exhibits, phrases, plots, rows, terminal_dumps
 from hloprobe.report.exhibits import Sources
+from hloprobe.report.headline import findings, headline
 from hloprobe.report.rows import Row
 from hloprobe.report.text import clipped, harmless
 from hloprobe.run.records import BASELINE
@@ -31,11 +34,16 @@ MAX_EXHIBITS, MAX_PLOTS, MAX_CHANGE_ROWS, MAX_REASONS = 6, 16, 300, 500
 MAX_KERNEL_ROWS, MAX_TIMELINE_BYTES = 30_000, 2_000_000
 
 
-def run_page(study: Study, with_source: bool = True) -> str:
-    run, header = study.run, study.run.header
-    document = documents.run_document(study)
+def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
+    """`document` is this answer's."""
+    study, run, header = answer.study, answer.study.run, answer.study.run.header
     sources = Sources(run.sources if with_source else {}, header.directory)
-    shown = [row for row in document["settings"] if row["verdict"] != "identical"]
+    needed = [standing.outcome.name for standing in answer.cannot_be_disabled]
+    shown = [
+        {**row, "said": phrases.verdict(standing, header.options.min_effect)}
+        for standing, row in zip(answer.standings, document["settings"], strict=True)
+        if standing.coverage is not Coverage.IDENTICAL and row["name"] not in needed
+    ]
     samples = round_ratios(study)
     entries = (
         [Entry(dumped := run.dumped(BASELINE, r.id), dumped.stage(), p) for r, p in study.programs(BASELINE)]
@@ -43,7 +51,7 @@ def run_page(study: Study, with_source: bool = True) -> str:
         else []
     )
     compared = [row["name"] for row in shown if row["changes"] and not row["same_program_as"]]
-    groups = sentences.distinct(study.culprits)[:MAX_EXHIBITS]
+    groups = phrases.distinct(answer.culprits)[:MAX_EXHIBITS]
     shows = [exhibits.of_culprit(c, (BASELINE, _label(study, c.setting)), sources, also) for c, also in groups]
     for name in compared[:3] if header.compile_only else ():
         shows += _change_exhibits(study.comparisons(name), (BASELINE, _label(study, name)), sources, 2)
@@ -58,13 +66,15 @@ def run_page(study: Study, with_source: bool = True) -> str:
     return _render(
         "run.html",
         title=f"hloprobe {header.kind}: {wording.some(document['modules'], 2) or 'unfinished'}",
-        opening=terminal_runs.opening(study, document),
-        headline=sentences.headline(study) + terminal_runs.findings(document),
+        opening=phrases.opening(study),
+        headline=headline(answer) + findings(answer),
         document=document,
         header=header,
         study=study,
         settings=shown,
         identical=[row for row in document["settings"] if row["verdict"] == "identical"],
+        needed=[row for row in document["settings"] if row["name"] in needed],
+        is_total=phrases.is_total(study),
         samples=samples,
         plot=Markup(plots.svg(plots.speedups(shown, samples, header.options.min_effect))) if samples else None,
         accounts=[_account(document, row, at < MAX_PLOTS) for at, row in enumerate(r for r in shown if r["hlo"])],
@@ -104,7 +114,7 @@ def diff_page(found: DumpDiff, command: list[str]) -> str:
     return _render(
         "diff.html",
         title=f"hloprobe diff: {labels[0]} → {labels[1]}",
-        headline=sentences.diff_headline(found),
+        headline=documents.diff_headline(found),
         document=document,
         accounts=accounts,
         exhibits=shows or _change_exhibits(found.comparisons, labels, no_source, MAX_EXHIBITS),
@@ -120,8 +130,7 @@ def fragment(headline: Iterable[str], tables: Iterable[tuple[list[str], list[lis
 
 
 def round_ratios(study: Study) -> dict[str, list[float]]:
-    timed = (outcome for outcome in study.ranked if outcome.speedup and outcome.timed_as)
-    return {o.name: [math.exp(ratio) for ratio in log_ratios(study.run, o.timed_as or "")] for o in timed}
+    return {o.name: [math.exp(ratio) for ratio in o.log_ratios] for o in study.ranked if o.log_ratios}
 
 
 def _account(document: Row, row: Row, with_plot: bool) -> Row:
@@ -171,7 +180,8 @@ def _timeline(entries: list[Entry]) -> Row:
 
 
 def _label(study: Study, name: str) -> str:
-    return f"without {name}" if name == ",".join(study.run.setting(name).disabled) else name
+    setting = study.run.setting(name)
+    return f"without {phrases.label(setting)}" if setting.is_ablation else name
 
 
 def _render(template: str, **context: Any) -> str:

@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
-from hloprobe.analysis.diff.changes import Change, Kind
+from hloprobe.analysis.blame.culprits import Culprit
+from hloprobe.analysis.diff.changes import Change, Comparison, Kind
 from hloprobe.analysis.estimates import Estimate, estimate
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.study import Comparison, Culprit
 from hloprobe.analysis.wording import count, some
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel

@@ -8,13 +8,13 @@ from hloprobe.analysis.passes.why import Story
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.gate import Gate
 from hloprobe.analysis.wording import count, duration, ratio, some
-from hloprobe.report import rows, sentences
+from hloprobe.report import phrases, rows
 from hloprobe.report.rows import Row
 from hloprobe.report.terminal_runs import notes
 from hloprobe.report.text import clipped, table
 
 if TYPE_CHECKING:
-    from hloprobe.harness.reproducing import Reproducer
+    from hloprobe.execute.reproducing import Reproducer
 
 MAX_REASONS, MAX_CHANGES = 8, 15
 
@@ -147,7 +147,7 @@ def bug_report(study: Study, found: "Reproducer") -> str:
             f"{duration(found.fast_ms)} with {change}."
             f" It was cut out of a program of {found.original_instructions} instructions, where the same"
         ),
-        f"change gives {sentences.speedup(outcome)} (95% interval) on {duration(study.outcomes['baseline'].ms or 0)}.",
+        f"change gives {phrases.speedup(outcome)} (95% interval) on {duration(study.baseline_ms or 0)}.",
         "",
         (
             f"In that program `{culprit.kernels[0]}` and its like take {duration(culprit.ms)},"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hloprobe.analysis.study import Culprit
+from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.wording import count, duration, figure, lines_text, size, some
 from hloprobe.report.rows import Row, estimate_text, ops_text
 from hloprobe.report.terminal_runs import culprit_text

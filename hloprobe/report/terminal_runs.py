@@ -1,126 +1,103 @@
 """What `sweep`, `compare` and `fix` print."""
 
-import os
-import shlex
 from collections import Counter
 
+from hloprobe import policy
+from hloprobe.analysis.answer import Answer
+from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.program import short_path
-from hloprobe.analysis.study import Culprit, Study
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.coverage import Coverage, Standing
+from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import amount, count, duration, ratio, size, some
-from hloprobe.report import sentences
+from hloprobe.report import phrases
+from hloprobe.report.headline import findings, headline
 from hloprobe.report.rows import Row, costliest_first, estimate_text
 from hloprobe.report.text import clipped, indented, table
 from hloprobe.run.records import BASELINE
 
-MAX_CULPRITS = 5
+MAX_CULPRITS, MAX_NAMES = 5, 8
+# A setting, and its row of the JSON.
+Line = tuple[Standing, Row]
 
 
-def run_text(study: Study, document: Row) -> list[str]:
-    header = study.run.header
-    lines = [*_measured(study, document), *(_fix(document) if "fixes" in document and not header.compile_only else [])]
-    lines += ["", *findings(document)] if findings(document) else []
-    lines += [*notes(document["warnings"]), "", f"Report: {document['report']}"]
-    run = shlex.quote(document["run"])
-    if document.get("patch"):
-        lines.append(f"Patch:  {os.path.join(document['run'], 'fix.patch')}")
-    if study.culprits and header.kind != "compare":
-        lines.append(
-            f"Next:   hloprobe fix {run}"
-            if header.kind == "sweep"
-            else f"To report it to XLA: hloprobe repro {run} -o repro"
-        )
-    return lines
+def run_text(answer: Answer, document: Row) -> list[str]:
+    """Paragraphs, from the table down to the next step. `document` is this answer's."""
+    study = answer.study
+    groups = phrases.distinct(answer.culprits)
+    paragraphs = [
+        [phrases.opening(study)],
+        *_settings(answer, document),
+        _scaling(study),
+        headline(answer, with_culprit=False),
+        *(culprit_text(culprit, also, study) for culprit, also in groups[:MAX_CULPRITS]),
+        [f"The report has {count(len(groups) - MAX_CULPRITS, 'more culprit')}."] if len(groups) > MAX_CULPRITS else [],
+        _fix(answer, document),
+        findings(answer),
+        notes(document["warnings"])[1:],
+        [
+            *([f"Patch:  {study.run.path / 'fix.patch'}"] if document.get("patch") else []),
+            f"Next:   {document['next']}",
+        ],
+    ]
+    return [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
 
 
-def findings(document: Row) -> list[str]:
-    """What --search and --explain-outputs found."""
-    lines = []
-    if best := document.get("best"):
-        word = {"time": "faster", "compile-time": "faster to compile", "memory": "smaller in temporaries"}[
-            best["objective"]
-        ]
-        interval = f" [{ratio(best['interval'][0])}, {ratio(best['interval'][1])}]" if best["interval"] else ""
-        lines.append(
-            f"Best, after {count(document['combinations_tried'], 'combination')}:"
-            f" `{best['setting']}`, {ratio(best['gain'])}x{interval} {word}."
-        )
-        own = next(setting for setting in document["settings"] if setting["name"] == best["setting"])
-        if own["verdict"] == "slower":
-            lines[-1] += f" But the program then runs {ratio(1 / own['speedup'])}x slower."
-    elif "best" in document:
-        lines.append(
-            f"No setting, and none of {count(document['combinations_tried'], 'combination')},"
-            " was confirmed to be better."
-        )
-    for change in document.get("output_changes", []):
-        how = (
-            f"With it, {some(change['ops'], 3)} at {some(change['source'], 3)} are not computed as written."
-            if change["source"]
-            else "It rewrites no source op, so it is probably needed for correctness."
-        )
-        lines.append(f"`{','.join(change['disabled'])}` changes the result. {change['detail']} {how}")
-    return lines + (
-        ["No pass changes the outputs beyond the tolerance."] if document.get("output_changes") == [] else []
-    )
-
-
-def _measured(study: Study, document: Row) -> list[str]:
-    lines = [opening(study, document), ""]
-    settings = [row for row in document["settings"] if row["verdict"] != "identical"]
-    if study.run.header.kind == "fix":  # Passes that were screened in one round have no verdict to show.
-        settings = [
-            row for row in settings if row["verdict"] in ("faster", "estimated") or study.run.setting(row["name"]).cuts
-        ]
-    if settings:
-        lines += (_estimates if study.run.header.compile_only else _timings)(document, settings)
-    if identical := [row["name"] for row in document["settings"] if row["verdict"] == "identical"]:
-        lines.append(f"identical to the baseline, so not timed: {some(identical, 8)}")
-    for row in document["settings"]:
-        if row["message"] and (row in settings or row["verdict"] == "identical") and row["verdict"] != "inconclusive":
-            first, *rest = row["message"].splitlines()
-            lines += [
-                "",
-                f"{row['name']}: {clipped(first, 300)}",
-                *indented("\n".join(clipped(x, 200) for x in rest[-3:])),
-            ]
-    lines += _scaling(study)
-    lines += ["", *sentences.headline(study)[: 1 if study.culprits else None]]
-    groups = sentences.distinct(study.culprits)
-    for culprit, also in groups[:MAX_CULPRITS]:
-        lines += ["", *culprit_text(culprit, also, study)]
-    if len(groups) > MAX_CULPRITS:
-        lines += ["", f"The report has {count(len(groups) - MAX_CULPRITS, 'more culprit')}."]
-    return lines
-
-
-def _fix(document: Row) -> list[str]:
-    if not document["fixes"]:
-        return ["", "No fix: no cut and no flag was confirmed to make it faster."]
-    low, high = document["interval"]
+def _settings(answer: Answer, document: Row) -> list[list[str]]:
+    """The table with a line for each kind of setting that has no row; then a paragraph for each message."""
+    run = answer.study.run
+    lines = list(zip(answer.standings, document["settings"], strict=True))
+    folded = {
+        "identical to the baseline, so not timed": answer.having(Coverage.IDENTICAL),
+        "change too little to gain, so not timed": answer.having(Coverage.BOUNDED),
+        "cannot be disabled": answer.cannot_be_disabled,
+        "not run": [standing for standing in answer.having(Coverage.NOT_RUN) if standing.outcome.is_pending],
+    }
+    hidden = {standing.outcome.name for standings in folded.values() for standing in standings}
+    shown = [(standing, row) for standing, row in lines if row["name"] not in hidden]
+    if run.header.kind == "fix" and answer.fix:  # Passes that were only screened have no verdict to show.
+        shown = [(s, row) for s, row in shown if s.outcome.setting.cuts or s.outcome.verdict is Verdict.FASTER]
+    text = []
+    if shown:
+        text = _estimates(document, shown) if run.header.compile_only else _timings(answer, document, shown)
+    for title, standings in folded.items():
+        if standings:
+            text.append(f"{title}: {some([standing.outcome.name for standing in standings], MAX_NAMES)}")
+    if log := next(filter(None, (run.kept_log(s.outcome.name) for s in answer.having(Coverage.FAILED))), None):
+        text.append(f"logs of what failed: {log.parent.parent / '*' / log.name}")
+    explained = shown + [line for line in lines if line[0].coverage is Coverage.IDENTICAL]
     return [
-        "",
-        f"Fix: {ratio(document['speedup'])}x [{ratio(low)}, {ratio(high)}] faster",
-        *indented("\n".join(document["advice"])),
+        text,
+        *(_message(row) for s, row in explained if row["message"] and s.outcome.verdict is not Verdict.INCONCLUSIVE),
     ]
 
 
-def opening(study: Study, document: Row) -> str:
-    environment, result = study.environment, study.run.results.get(BASELINE)
-    if environment is None or result is None:
-        return "The baseline was not compiled."
-    time = duration(document["baseline"]["ms"]) if document["baseline"]["ms"] else "not timed"
-    passes = [record for record in result.passes if not record.pipeline]
-    changed = f" {sum(bool(p.changed) for p in passes)} of {len(passes)} passes change this program." if passes else ""
-    return f"{some(document['modules'], 2)} on {environment.device} ({sentences.versions(study)}): {time}.{changed}"
+def _message(row: Row) -> list[str]:
+    first, *rest = row["message"].splitlines()
+    return [f"{row['name']}: {clipped(first, 300)}", *indented("\n".join(clipped(line, 200) for line in rest[-3:]))]
+
+
+def _fix(answer: Answer, document: Row) -> list[str]:
+    header = answer.study.run.header
+    if answer.fix:
+        return [f"Fix: {phrases.speedup(answer.fix.outcome)} faster", *indented("\n".join(document["advice"]))]
+    if header.kind != "fix" or header.compile_only:
+        return []
+    cuts = sum(bool(outcome.setting.cuts and outcome.result) for outcome in answer.study.outcomes.values())
+    tried = f"{count(cuts, 'set')} of cuts {'was' if cuts == 1 else 'were'} tried" if cuts else "no cut was tried"
+    if answer.other_gains:
+        return [f"Nothing was confirmed to make it run faster; {tried}."]
+    return [f"No fix: {tried}, and no cut or flag was confirmed to make it faster."]
 
 
 def culprit_text(culprit: Culprit, also: list[str], study: Study | None = None) -> list[str]:
     against = f"in {culprit.setting}"
     if study:
         setting = study.run.setting(culprit.setting)
-        plain = setting.name == ",".join(setting.disabled)
         against = (
-            f"{'without' if plain else 'with'} `{setting.name}`" if culprit.slower_is_before else "in the baseline"
+            f"{'without' if setting.is_ablation else 'with'} `{phrases.label(setting)}`"
+            if culprit.slower_is_before
+            else "in the baseline"
         )
     names = some(culprit.kernels) + (f" in {culprit.module}" if not study or len(study.records(BASELINE)) > 1 else "")
     lines = [
@@ -132,7 +109,7 @@ def culprit_text(culprit: Culprit, also: list[str], study: Study | None = None) 
         lines.append("  That setting changes the outputs, so the faster side may be doing less.")
     if also:
         lines.append(f"  Also exposed by: {some(also, 3)}")
-    return [*lines, f"  {sentences.evidence(culprit)}"]
+    return [*lines, f"  {phrases.evidence(culprit)}"]
 
 
 def source_line(study: Study, place: str) -> str:
@@ -154,37 +131,41 @@ def fusion_changes(document: Row, row: Row) -> str:
     return f"{document['baseline']['hlo']['kernels']} → {row['hlo']['kernels']}: {summary}"
 
 
-def _timings(document: Row, settings: list[Row]) -> list[str]:
-    def speedup(row: Row) -> str:
-        low, high = row["interval"] or (None, None)
-        return (f"{ratio(row['speedup'])}x" if row["speedup"] else "") + (
-            f" [{ratio(low)}, {ratio(high)}]" if low and high else ""
-        )
+def _timings(answer: Answer, document: Row, lines: list[Line]) -> list[str]:
+    def compiled(standing: Standing, row: Row) -> str:
+        """Shown only where it is far from the baseline's, or is what the setting costs."""
+        ours, base = row["compile_cpu_seconds"], document["baseline"]["compile_cpu_seconds"]
+        if not (ours and base):
+            return ""
+        is_far = abs(ours - base) > policy.COMPILE_GAIN_SECONDS and max(ours / base, base / ours) > policy.COMPILE_GAIN
+        is_shown = is_far or standing.outcome.setting.recipe.bound_arguments
+        return f"{duration(base * 1e3)} → {duration(ours * 1e3)}" if is_shown else ""
 
-    def compiled(row: Row) -> str:
-        """Shown only where it is far from the baseline's."""
-        own, base = row["compile_seconds"], document["baseline"]["compile_seconds"]
-        notable = (
-            own and base and (row["name"].startswith("bind ") or (abs(own - base) > 0.5 and not 0.5 < own / base < 2))
-        )
-        return f"{duration(base * 1e3)} → {duration(own * 1e3)}" if notable else ""
-
-    title = "disabled" if all(row["name"] == ",".join(row["disabled"]) for row in settings) else "setting"
+    only_passes = all(standing.outcome.setting.is_ablation for standing, _ in lines)
+    time = "total time" if phrases.is_total(answer.study) else "time"
     body = [
         [
-            clipped(row["name"], 60),
+            clipped(phrases.label(standing.outcome.setting) if only_passes else row["name"], 60),
             duration(row["ms"]) if row["ms"] else "",
-            speedup(row),
-            row["verdict"],
+            phrases.speedup(standing.outcome),
+            phrases.verdict(standing, answer.study.run.header.options.min_effect),
             fusion_changes(document, row),
-            compiled(row),
+            compiled(standing, row),
         ]
-        for row in settings
+        for standing, row in lines
     ]
-    return table([title, "time", "speed-up", "verdict", "kernels", "compile time"], body, right=["time"])
+    header = [
+        "disabled" if only_passes else "setting",
+        time,
+        "speed-up",
+        "verdict",
+        "kernels",
+        "compile (processor time)",
+    ]
+    return table(header, body, right=[time])
 
 
-def _estimates(document: Row, settings: list[Row]) -> list[str]:
+def _estimates(document: Row, lines: list[Line]) -> list[str]:
     body = [
         [
             clipped(row["name"], 44),
@@ -202,7 +183,7 @@ def _estimates(document: Row, settings: list[Row]) -> list[str]:
             size(row["temp_bytes"]) if row["temp_bytes"] is not None else "",
             estimate_text(row["xla_estimate"]) if row["hlo"] else "",
         ]
-        for row in [{**document["baseline"], "name": BASELINE, "verdict": ""}, *settings]
+        for row in [{**document["baseline"], "name": BASELINE, "verdict": ""}, *(row for _, row in lines)]
     ]
     header = [
         "setting",
@@ -220,7 +201,9 @@ def _estimates(document: Row, settings: list[Row]) -> list[str]:
 
 def _scaling(study: Study) -> list[str]:
     """Which kernels gain from more threads. The number of threads may change the code, so kernels go by name."""
-    threaded = sorted((o for o in study.ranked if o.setting.threads and o.ms), key=lambda o: o.setting.threads or 0)
+    threaded = sorted(
+        (o for o in study.ranked if o.setting.recipe.cores and o.ms), key=lambda o: o.setting.recipe.cores or 0
+    )
     if not threaded:
         return []
     names = [outcome.name for outcome in threaded] + ([BASELINE] if len(threaded) == 1 else [])
@@ -232,4 +215,4 @@ def _scaling(study: Study) -> list[str]:
             scales = "" if gain is None else f"{'yes' if gain > 1.25 else 'no'}, {ratio(gain)}x"
             code = "library call" if kernel.is_library else "generated"
             body.append([kernel.name, code, *(duration(t * 1e3) if t else "" for t in times), scales])
-    return ["", *table(["kernel", "code", *names, "scales"], body, right=names)]
+    return table(["kernel", "code", *names, "scales"], body, right=names)

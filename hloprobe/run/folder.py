@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import Any, TypeVar
 import msgspec
 
 from hloprobe.dump.folder import DumpedModule, scan
-from hloprobe.errors import HloprobeError
-from hloprobe.run.records import FORMAT, Capture, Header, Result, Round, Setting, SourceOp
+from hloprobe.errors import HloprobeError, remedy_for
+from hloprobe.hlo.module import Module
+from hloprobe.run import migrations
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import FORMAT, Capture, Header, Result, Round, SourceOp
 
 T = TypeVar("T")
 
@@ -21,25 +25,17 @@ def is_run(path: Path) -> bool:
     return (path / "run.json").is_file()
 
 
-class RunFolder:
+class RunFolder(Measurements):
     def __init__(self, path: Path) -> None:
-        self.path = path
         if not is_run(path):
             raise HloprobeError(
                 f"{path} is not a run: it has no run.json. Give the folder that `hloprobe sweep` wrote."
             )
-        written = _read(path / "run.json", dict[str, Any]).get("format")
-        if isinstance(written, int) and written > FORMAT:
-            raise HloprobeError(
-                f"{path} has format {written}, and this hloprobe reads up to {FORMAT}. Upgrade hloprobe."
-            )
-        self.header = _read(path / "run.json", Header)
-        self.damage: list[str] = []
+        super().__init__(_header(path), path)
         self.captures = {int(p.parent.name): c for p, c in self._all("captures/[0-9]/capture.json", Capture)}
         self.results = {result.setting: result for _, result in self._all("settings/*/result.json", Result)}
         self.rounds = [found for _, found in self._all("rounds/*.json", Round)]
-        self.sources: dict[str, str] = next((s for _, s in self._all("sources.json", dict[str, str])), {})
-        self._tags: dict[Path, dict[str, SourceOp]] = {}
+        self.sources = next((s for _, s in self._all("sources.json", dict[str, str])), {})
 
     @staticmethod
     def check_unused(path: Path) -> None:
@@ -55,13 +51,6 @@ class RunFolder:
         write_json(path / "run.json", header)
         return cls(path)
 
-    def setting(self, name: str) -> Setting:
-        for setting in self.header.settings:
-            if setting.name == name:
-                return setting
-        known = ", ".join(setting.name for setting in self.header.settings)
-        raise HloprobeError(f"{self.path} has no setting `{name}`. It has: {known}.")
-
     def capture_path(self, capture: int) -> Path:
         return self.path / "captures" / str(capture)
 
@@ -71,6 +60,12 @@ class RunFolder:
             safe += "-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
         return self.path / "settings" / safe
 
+    def log_path(self, setting: str) -> Path:
+        return self.setting_path(setting) / "worker.log"
+
+    def kept_log(self, setting: str) -> Path | None:
+        return path if (path := self.log_path(setting)).is_file() else None
+
     def dumped(self, setting: str, module: str) -> DumpedModule:
         folder = self.setting_path(setting) / "hlo" / Path(module).name
         found = scan(folder) if folder.is_dir() else []
@@ -78,22 +73,33 @@ class RunFolder:
             raise HloprobeError(f"{folder} has lost its HLO. Copy the run again, whole.")
         return found[0]
 
+    def optimized(self, setting: str, module: str) -> Module:
+        return self.dumped(setting, module).stage().read()
+
     def tags(self, capture: int, unit: str) -> dict[str, SourceOp]:
-        path = self.capture_path(capture) / Path(unit).name / "tags.json"
-        if path not in self._tags:
-            self._tags[path] = _read(path, dict[str, SourceOp])
-        return self._tags[path]
+        if (capture, unit) not in self.source_ops:
+            path = self.capture_path(capture) / Path(unit).name / "tags.json"
+            self.source_ops[capture, unit] = _read(path, dict[str, SourceOp])
+        return self.source_ops[capture, unit]
+
+    def manifest(self, capture: int) -> dict[str, Any]:
+        if capture not in self.manifests:
+            self.manifests[capture] = _read(self.capture_path(capture) / "capture.json", dict[str, Any])
+        return self.manifests[capture]
+
+    def holds_inputs(self, capture: int) -> bool:
+        return all((self.capture_path(capture) / unit.id / "inputs").is_dir() for unit in self.captures[capture].units)
 
     def save_header(self) -> None:
         write_json(self.path / "run.json", self.header)
 
     def add_capture(self, number: int, manifest: dict[str, Any]) -> None:
         write_json(self.capture_path(number) / "capture.json", manifest)
-        self.captures[number] = msgspec.convert(manifest, Capture)
+        super().add_capture(number, manifest)
 
-    def manifest(self, capture: int) -> dict[str, Any]:
-        """The capture as the worker wrote it, with what only the worker reads."""
-        return _read(self.capture_path(capture) / "capture.json", dict[str, Any])
+    def adopt_capture(self, other: Measurements) -> int:
+        shutil.copytree(other.path / "captures" / "0", self.capture_path(len(self.header.pythons)))
+        return super().adopt_capture(other)
 
     def add_sources(self, sources: dict[str, str]) -> None:
         self.sources |= sources
@@ -101,12 +107,12 @@ class RunFolder:
 
     def add_result(self, result: Result) -> None:
         write_json(self.setting_path(result.setting) / "result.json", result)
-        self.results[result.setting] = result
+        super().add_result(result)
 
     def add_round(self, finished: Round) -> None:
         taken = [int(p.stem) for p in self.path.glob("rounds/*.json") if p.stem.isdecimal()]
         write_json(self.path / "rounds" / f"{max(taken, default=0) + 1:05d}.json", finished)
-        self.rounds.append(finished)
+        super().add_round(finished)
 
     def _all(self, pattern: str, kind: type[T]) -> Iterator[tuple[Path, T]]:
         for path in sorted(self.path.glob(pattern)):
@@ -151,14 +157,25 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def cannot_write(path: Path | str, error: OSError) -> HloprobeError:
-    return HloprobeError(
-        f"Cannot write {path}: {error.strerror}. Make room or choose another place."
-        " What a run has measured is kept, and --resume finishes it."
-    )
+    return HloprobeError(f"Cannot write {path}: {error.strerror or error}. {remedy_for(error)}")
+
+
+def _header(path: Path) -> Header:
+    written = _read(path / "run.json", dict[str, Any])
+    if isinstance(number := written.get("format"), int) and number > FORMAT:
+        raise HloprobeError(f"{path} has format {number}, and this hloprobe reads up to {FORMAT}. Upgrade hloprobe.")
+    try:
+        return msgspec.convert(migrations.upgraded(written), Header)
+    except msgspec.MsgspecError as error:
+        raise _damaged(path / "run.json", error) from None
 
 
 def _read(path: Path, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(path.read_bytes().removeprefix(b"\xef\xbb\xbf"), type=kind)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError) as error:
-        raise HloprobeError(f"{path} is damaged ({error}). Copy the run again, or start a new one.") from None
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> HloprobeError:
+    return HloprobeError(f"{path} is damaged ({error}). Copy the run again, or start a new one.")

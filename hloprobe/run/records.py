@@ -1,42 +1,78 @@
 """What a run holds: measurements, never conclusions. docs/run-folder.md describes the files.
 
-A field added later needs a default, so that earlier runs still open.
+A change here raises FORMAT, and `migrations` brings earlier runs up to it.
 """
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 from hloprobe.dump.logs import PassRecord
+from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, recipe_of
+from hloprobe.worker.messages import Outputs
 
-FORMAT = 1
+FORMAT = 2
 BASELINE = "baseline"
-PATCHED = "patched source"  # The setting that runs a copy of the workload with the repair applied.
 
-
-@dataclass(frozen=True)
-class Cut:
-    """One barrier, around the values of these source ops."""
-
-    unit: str
-    ops: tuple[str, ...]
-    place: str
-    update: str = ""  # A later op whose buffer goes behind the barrier too, so that it waits for these reads.
+_recipe_of = lru_cache(maxsize=4096)(recipe_of)
 
 
 @dataclass(frozen=True)
 class Setting:
+    """A set of interventions. Its name is only a label, and its key in the run."""
+
     name: str
-    disabled: tuple[str, ...] = ()
-    flags: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
-    threads: int | None = None
-    cuts: tuple[Cut, ...] = ()
-    bind: tuple[str, ...] = ()
-    xla: bool = True
-    capture: int = 0
+    interventions: tuple[AnyIntervention, ...] = ()
     control: str | None = None  # The setting with the same flags and no cuts.
     trial: bool = False  # A step of a search: timed briefly, and given no verdict of its own.
+
+    @classmethod
+    def of(cls, *interventions: AnyIntervention, trial: bool = False) -> "Setting":
+        return cls(" ".join(intervention.name for intervention in interventions), interventions, trial=trial)
+
+    @property
+    def recipe(self) -> Recipe:
+        return _recipe_of(self.interventions)
+
+    @property
+    def disabled(self) -> tuple[str, ...]:
+        return self.recipe.disabled
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return self.recipe.flags
+
+    @property
+    def cuts(self) -> tuple[Cut, ...]:
+        return self.recipe.cuts
+
+    @property
+    def capture(self) -> int:
+        return self.recipe.capture
+
+    @property
+    def is_baseline(self) -> bool:
+        return not self.interventions
+
+    @property
+    def is_ablation(self) -> bool:
+        """Whether it disables passes and does nothing else."""
+        return {type(intervention) for intervention in self.interventions} == {DisablePasses}
+
+    @property
+    def is_patched(self) -> bool:
+        return any(isinstance(intervention, PatchedSource) for intervention in self.interventions)
+
+    @property
+    def only_changes_code(self) -> bool:
+        return all(intervention.only_changes_code for intervention in self.interventions)
+
+
+class Objective(StrEnum):
+    TIME = "time"
+    COMPILE_TIME = "compile-time"
+    MEMORY = "memory"
 
 
 @dataclass(frozen=True)
@@ -54,8 +90,13 @@ class Options:
     timeout: float | None = None
     budget: float | None = None
     search: bool = False
-    objective: str = "time"
+    objective: Objective = Objective.TIME
     explain_outputs: bool = False
+
+    @property
+    def names_settings(self) -> bool:
+        """If not, the settings are ours to choose."""
+        return bool(self.disable or self.flags or self.cuts or self.bind or self.threads or self.env)
 
 
 @dataclass(frozen=True)
@@ -146,14 +187,6 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True)
-class Outputs:
-    error: float | None  # None where no ratio exists, as for a new NaN.
-    within: bool
-    detail: str
-    count: int
-
-
-@dataclass(frozen=True)
 class ModuleRecord:
     id: str
     name: str
@@ -175,6 +208,14 @@ class Result:
     temp_bytes: int | None = None
     outputs: Outputs | None = None
     passes: tuple[PassRecord, ...] = ()
+    # Unlike the wall time above, this does not depend on what else was compiling.
+    compile_cpu_seconds: float | None = None
+    # False if the compile was stopped at the optimized HLO. Nothing has then run, and no output was checked.
+    has_code: bool = True
+
+    def is_same_program(self, other: "Result") -> bool:
+        """By the HLO alone, which cannot tell where it hides large constants."""
+        return self.modules == other.modules and not any(module.elided_constants for module in self.modules)
 
 
 @dataclass(frozen=True)
@@ -204,3 +245,4 @@ class Round:
     profiles: list[Profile] = field(default_factory=list)
     failures: list[Result] = field(default_factory=list)
     compile_seconds: dict[str, float] = field(default_factory=dict)  # By setting, when that is what is timed.
+    shared_process: bool = False  # Whether one worker held all of its settings.

@@ -89,6 +89,10 @@ def read_inputs(path: str, types: Sequence[tuple[str, Sequence[int]]]) -> list[A
 
 
 def compare(expected: Iterable[Array], actual: Sequence[Array], tolerance: float | None) -> Json:
+    expected = list(expected)
+    if len(expected) != len(actual):
+        detail = f"there are {len(actual)} outputs, against the baseline's {len(expected)}"
+        return {"error": None, "within": False, "detail": detail, "count": len(actual)}
     worst: Json = {"error": 0.0, "within": True, "detail": ""}
     for number, (want, got) in enumerate(zip(expected, actual, strict=True)):
         error, problem = _error(want, got)

@@ -6,9 +6,11 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from .messages import Compile, CompileCost
 
 Json = dict[str, Any]
 
@@ -31,32 +33,36 @@ class Unit:
 class Job:
     """One setting's request to compile a capture."""
 
-    folder: Path  # The capture.
-    manifest: Json
-    cuts: Json  # unit id -> groups of source ops, each group behind one barrier
-    bind: Json  # unit id -> numbers of the parameters to make constant
-    xla: bool
-    executables: Path | None  # Reused if present, else written.
-    dump: Path | None
-    facts: Json  # unit id -> what compiling it cost
+    request: Compile
+    arguments: Json  # By unit: what an earlier job in this process has put on the device.
+    costs: dict[str, CompileCost] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.request.folder)
+
+    @property
+    def manifest(self) -> Json:
+        return self.request.manifest
 
     @contextmanager
-    def compiling(self, unit: str) -> Iterator[Json]:
+    def compiling(self, unit: str) -> Iterator[CompileCost]:
         """Times a compilation, and moves what it dumped into a folder named for the unit."""
-        before = set(os.listdir(self.dump)) if self.dump else set()
-        facts = self.facts[unit] = {}
+        dump = Path(self.request.dump) if self.request.dump else None
+        before = set(os.listdir(dump)) if dump else set()
+        cost = self.costs[unit] = CompileCost()
         os.write(2, f"hloprobe: compiling {unit}\n".encode())
-        start = time.perf_counter()
+        start, cpu_start = time.perf_counter(), time.process_time()
         try:
-            yield facts
+            yield cost
         finally:
-            facts.setdefault("compile_seconds", time.perf_counter() - start)
+            cost.seconds, cost.cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
             os.write(2, b"hloprobe: compiled\n")
-            if self.dump:
-                new = set(os.listdir(self.dump)) - before
-                (self.dump / unit).mkdir(exist_ok=True)
+            if dump:
+                new = set(os.listdir(dump)) - before
+                (dump / unit).mkdir(exist_ok=True)
                 for name in new:
-                    (self.dump / name).rename(self.dump / unit / name)
+                    (dump / name).rename(dump / unit / name)
 
 
 def users_frames(frames: list[list[Any]]) -> list[list[Any]]:

@@ -1,36 +1,28 @@
-"""Answers the harness's messages, one JSON object a line."""
+"""Answers messages until its channel closes."""
 
+import dataclasses
 import importlib
 import json
 import platform
-import resource
 import socket
-import statistics
 import sys
-import time
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from .protocol import Job, Json, Refusal, Unit
-
-# A call shorter than this mostly measures the process waking up, so it is timed in a burst.
-BURST_SECONDS = 0.002
-# Below this, which cores its threads wake on matters too, and the scheduler needs longer bursts to settle that.
-TINY_SECONDS, TINY_BURST_SECONDS = 0.0004, 0.007
-MAX_BURST = 200
-# The allocator takes several calls to stop asking the system for pages, and some programs never do.
-MAX_WARM_CALLS, MAX_WARM_SECONDS, SETTLED_FAULTS = 12, 0.4, 16
-# A fault takes about 2 µs in a virtual machine. At this rate faults are under 5% of a call, too little for a verdict.
-HARMLESS_FAULTS_A_SECOND = 25_000
+from . import messages
+from .protocol import Job, Json, Refusal
+from .sampling import Sampler
 
 
 def serve(channel: socket.socket) -> None:
-    session = Session()
+    server = Server()
     for line in channel.makefile("rb"):
-        request = json.loads(line)
+        kind, fields = json.loads(line)
         try:
-            reply = {"value": getattr(session, request.pop("do"))(**request)}
+            reply = {"value": server.answer(getattr(messages, kind)(**fields))}
         except Refusal as refusal:
             reply = {"refusal": str(refusal)}
         except Exception as error:
@@ -38,105 +30,78 @@ def serve(channel: socket.socket) -> None:
 
             reply = {"error": users_traceback(error)}
         sys.stdout.flush()
-        channel.sendall(json.dumps(reply).encode() + b"\n")
+        channel.sendall(json.dumps(reply, default=dataclasses.asdict).encode() + b"\n")
 
 
-class Session:
+class Server:
     def __init__(self) -> None:
-        self.units: list[Unit] = []
-        self.side: ModuleType | None = None
-        self.last: dict[str, float] = {}
+        self._programs: dict[str, list[Sampler]] = {}
+        self._arguments: Json = {}
+        self._framework = ""
 
-    def describe(self) -> Json:
+    def answer(self, message: messages.Message[Any]) -> Any:
+        handlers: dict[type, Callable[[Any], Any]] = {
+            messages.Describe: self._describe,
+            messages.StartFramework: self._start_framework,
+            messages.Capture: self._capture,
+            messages.Compile: self._compile,
+            messages.Warm: self._warm,
+            messages.Call: self._call,
+            messages.Trace: self._trace,
+            messages.CheckOutputs: self._check_outputs,
+        }
+        return handlers[type(message)](message)
+
+    def _describe(self, _: messages.Describe) -> messages.Interpreter:
         packages = {(d.metadata["Name"] or "").lower().replace("_", "-"): d.version for d in metadata.distributions()}
-        return {"python": platform.python_version(), "packages": packages}
+        return messages.Interpreter(platform.python_version(), packages)
 
-    def devices(self, framework: str) -> Json:
-        return dict(_side(framework).environment())
+    def _start_framework(self, message: messages.StartFramework) -> Json:
+        return dict(_replay(message.framework).environment())
 
-    def capture(self, source: Json, folder: str) -> Json:
+    def _capture(self, message: messages.Capture) -> Json:
         from .capture import capture
 
-        return capture(source, Path(folder))
+        return capture(message.source, Path(message.folder))
 
-    def compile(
-        self,
-        folder: str,
-        manifest: Json,
-        cuts: Json,
-        bind: Json,
-        xla: bool,
-        executables: str | None,
-        dump: str | None,
-    ) -> Json:
-        self.side = _side(manifest["framework"])
-        saved, dumped = (Path(path) if path else None for path in (executables, dump))
-        job = Job(Path(folder), manifest, cuts, bind, xla, saved, dumped, {})
-        self.units = self.side.compile_units(job)
-        return job.facts
+    def _compile(self, message: messages.Compile) -> dict[str, messages.CompileCost]:
+        self._framework, job = message.manifest["framework"], Job(message, self._arguments)
+        self._programs[message.program] = [Sampler(unit) for unit in _replay(self._framework).compile_units(job)]
+        return job.costs
 
-    def warm(self) -> None:
-        for unit in self.units:
-            spent, settled = 0.0, 0
-            for call in range(MAX_WARM_CALLS):
-                seconds, faults = _timed(unit)
-                self.last[unit.id], spent = seconds, spent + seconds
-                # A first call is slow for other reasons, which would make its faults look harmless.
-                harmless = HARMLESS_FAULTS_A_SECOND * seconds if call else 0
-                settled = settled + 1 if faults < max(SETTLED_FAULTS, harmless) else 0
-                if spent > MAX_WARM_SECONDS or settled == (3 if spent < MAX_WARM_SECONDS / 4 else 1):
-                    break
+    def _warm(self, message: messages.Warm) -> None:
+        for sampler in self._programs[message.program]:
+            sampler.warm()
 
-    def call(self) -> Json:
-        """One sample of each unit: seconds and page faults a call."""
-        samples = {}
-        for unit in self.units:
-            last = self.last.get(unit.id, 1.0)
-            burst = min(MAX_BURST, int((TINY_BURST_SECONDS if last < TINY_SECONDS else BURST_SECONDS) / last))
-            calls = [_timed(unit) for _ in range(burst + 1)][1 if burst else 0 :]
-            seconds, faults = (statistics.median(column) for column in zip(*calls, strict=True))
-            self.last[unit.id] = seconds
-            samples[unit.id] = seconds, faults
-        return samples
+    def _call(self, message: messages.Call) -> dict[str, messages.Sample]:
+        return {sampler.unit.id: sampler.sample(message.burst_seconds) for sampler in self._programs[message.program]}
 
-    def profile(self, calls: int, folder: str) -> Json:
-        assert self.side
+    def _trace(self, message: messages.Trace) -> dict[str, str]:
         paths = {}
-        for unit in self.units:
-            path = Path(folder) / f"{unit.id}.xplane.pb"
-            with self.side.profiling(path):
-                for _ in range(calls):
-                    _timed(unit)
-            paths[unit.id] = str(path)
+        for sampler in self._programs[message.program]:
+            path = Path(message.folder) / f"{sampler.unit.id}.xplane.pb"
+            with _replay(self._framework).profiling(path):
+                for _ in range(message.calls):
+                    sampler.call()
+            paths[sampler.unit.id] = str(path)
         return paths
 
-    def outputs(self, folder: str, save: bool, tolerance: float | None) -> Json:
-        """The worst output's error against those in `folder`, where the baseline saves its own."""
+    def _check_outputs(self, message: messages.CheckOutputs) -> messages.Outputs:
         from . import arrays
 
         worst: Json = {"error": 0.0, "within": True, "detail": "", "count": 0}
-        for number, unit in enumerate(self.units):
-            if save:
-                arrays.save_all(Path(folder) / str(number), unit.outputs())
-            found = arrays.compare(arrays.load_all(Path(folder) / str(number)), unit.outputs(), tolerance)
-            if found["within"] and not save:
+        for number, unit in enumerate(sampler.unit for sampler in self._programs[message.program]):
+            folder = Path(message.folder) / str(number)
+            if message.save:
+                arrays.save_all(folder, unit.outputs())
+            first = arrays.compare(arrays.load_all(folder), unit.outputs(), message.tolerance)
+            if first["within"] and not message.save:
                 # Without its copies, a program can overwrite its inputs or constants, and be right only once.
-                again = arrays.compare(arrays.load_all(Path(folder) / str(number)), unit.outputs(), tolerance)
-                found = found if again["within"] else {**again, "detail": f"on a second call, {again['detail']}"}
-            count = worst["count"] + found["count"]
-            worst = {**max(worst, found, key=arrays.severity), "count": count}
-        return worst
+                second = arrays.compare(arrays.load_all(folder), unit.outputs(), message.tolerance)
+                first = first if second["within"] else {**second, "detail": f"on a second call, {second['detail']}"}
+            worst = {**max(worst, first, key=arrays.severity), "count": worst["count"] + first["count"]}
+        return messages.Outputs(**worst)
 
 
-def _side(framework: str) -> ModuleType:
+def _replay(framework: str) -> ModuleType:
     return importlib.import_module(f".{framework}.replay", __package__)
-
-
-def _timed(unit: Unit) -> tuple[float, int]:
-    unit.prepare()
-    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    start = time.perf_counter()
-    result = unit.run()
-    seconds = time.perf_counter() - start
-    del result
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults

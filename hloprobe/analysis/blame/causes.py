@@ -5,21 +5,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from hloprobe import policy
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.diff.changes import Change, Kind, ModuleDiff, Side
 from hloprobe.analysis.wording import count, size
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction
-
-# A culprit's excess is at least this share of the module's time.
-MIN_SHARE = 0.03
-# With no sign of waste in the HLO the profile stands alone. It must then show this ratio, which is
-# beyond a profile's noise, and this share of all that was lost.
-MIN_RATIO, MIN_UNEXPLAINED = 1.25, 0.25
-# Waste is named as the cause when it is this share of a kernel's arithmetic.
-MIN_WASTE = 0.3
-# Smaller temporaries stay in the cache, where writing them is nearly free.
-MIN_MATERIALISED = 1 << 18
 
 
 class Cause(StrEnum):
@@ -63,7 +54,7 @@ class Blamed:
 def blame(diff: ModuleDiff, slower_is_before: bool = True) -> list[Blamed]:
     """Worst first. Both programs need their kernels' times."""
     slow, fast = (diff.before, diff.after) if slower_is_before else (diff.after, diff.before)
-    floor = MIN_SHARE * sum((slow.program.times or {}).values())
+    floor = policy.CULPRIT_SHARE * sum((slow.program.times or {}).values())
     merged: dict[Hashable, Blamed] = {}
     for change in diff.changes:
         for found in _in_change(change, slow, fast, slower_is_before, floor):
@@ -79,7 +70,7 @@ def blame(diff: ModuleDiff, slower_is_before: bool = True) -> list[Blamed]:
         for b in merged.values()
         if b.excess >= floor
         if b.cause not in UNEXPLAINED
-        or (b.seconds >= MIN_RATIO * b.counterpart_seconds and b.excess >= MIN_UNEXPLAINED * lost)
+        or (b.seconds >= policy.CLEAR_RATIO * b.counterpart_seconds and b.excess >= policy.UNEXPLAINED_SHARE * lost)
     ]
     for blamed in kept:
         blamed.kernels.sort(key=lambda kernel: -slow.program.seconds(kernel))
@@ -160,7 +151,7 @@ def _repeated(slow: Side, kernel: Kernel, fast: Side) -> Blamed | None:
     """Work that this kernel repeats and the faster side does not."""
     program = slow.program
     work = waste.work(program, kernel)
-    enough = max(MIN_WASTE * sum(work.values()), 1)
+    enough = max(policy.WASTE_SHARE * sum(work.values()), 1)
     cache: dict[Kernel, set[Hashable]] = {}
 
     def also_there(origin: Hashable) -> bool:
@@ -188,7 +179,7 @@ def _otherwise(slow: Side, own: list[Kernel], fast: Side, others: list[Kernel]) 
     program = slow.program
     written = waste.intermediate_bytes(program, own)
     total, theirs = sum(written.values()), sum(waste.intermediate_bytes(fast.program, others).values())
-    if total >= max(2 * theirs, MIN_MATERIALISED):
+    if total >= max(2 * theirs, policy.CACHED_BYTES):
         results = {program.flow.node[k.instruction]: float(amount) for k, amount in written.items()}
         against = f"against {size(theirs)}" if theirs else "where the faster side stores nothing"
         text = f"{size(total)} of intermediate values are materialised in memory, {against}."

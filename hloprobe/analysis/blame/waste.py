@@ -107,8 +107,8 @@ def recomputed(program: Program, kernel: Kernel) -> dict[Instruction, float]:
 
 
 def effective(program: Program, count: Count) -> float:
-    """A GPU thread computes few elements, so it has no inner loop to lift work out of."""
-    return count.written if program.platform == "gpu" else count.hoisted
+    """How many evaluations this program's platform makes of them."""
+    return count.hoisted if program.lifts_invariants else count.written
 
 
 def copied_bytes(kernel: Kernel) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from hloprobe import policy
 from hloprobe.analysis.diff.groups import Groups
 from hloprobe.analysis.diff.matching import Match, Matching, Origins, match
 from hloprobe.analysis.program import Program
@@ -87,6 +88,16 @@ class ModuleDiff:
     unchanged: list[tuple[Kernel, Kernel]]
 
 
+@dataclass(eq=False, repr=False)
+class Comparison:
+    """One module, before and after."""
+
+    module: str
+    diff: ModuleDiff
+    calls: int = 1  # Of the module, in one run of the workload.
+    module_id: str = ""
+
+
 def diff_programs(before: Program, after: Program) -> ModuleDiff:
     with paused_gc():
         matching = match(before, after)
@@ -103,7 +114,7 @@ def with_regenerated(diff: ModuleDiff) -> ModuleDiff:
 
     def moved(x: Kernel, y: Kernel) -> bool:
         low, high = sorted((before.seconds(x), after.seconds(y)))
-        return high > 1.25 * low > 0
+        return high > policy.CLEAR_RATIO * low > 0
 
     changes = [Change(Kind.EMITTER, [x], [y], Match.EXACT, [], [], []) for x, y in diff.unchanged if moved(x, y)]
     return ModuleDiff(

@@ -6,7 +6,6 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import replace
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.suspects import last_ops
@@ -14,7 +13,8 @@ from hloprobe.analysis.program import Program
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction
-from hloprobe.run.records import Cut, SourceOp
+from hloprobe.interventions import Cut
+from hloprobe.run.records import SourceOp
 
 _READS = {"dynamic_slice", "gather", "slice", "StridedSlice", "GatherV2", "Slice"}
 _UPDATES = {"dynamic_update_slice", "scatter"}
@@ -102,7 +102,7 @@ class SourceGraph:
         for tag in needed:
             needed += [operand for operand in self.tags[tag].operands if operand and operand not in needed]
         waits = any(read.rpartition("/")[2] in needed for read in reads)
-        return [replace(self.cut(sorted(reads)), update="" if waits or not updates else updates[0])]
+        return [self.cut(sorted(reads), update="" if waits or not updates else updates[0])]
 
     def inside(self, kernel: Kernel) -> list[Cut]:
         """With no waste to go by: the inputs of a kernel's heavy ops, and its costly ops."""
@@ -121,8 +121,8 @@ class SourceGraph:
     def op(self, path: str) -> SourceOp:
         return self.program.source_ops(path)[-1]
 
-    def cut(self, paths: list[str]) -> Cut:
-        return Cut(self.unit, tuple(paths), self.program.place_of_tag(paths[-1]) or paths[-1])
+    def cut(self, paths: list[str], update: str = "") -> Cut:
+        return Cut(self.unit, tuple(paths), self.program.place_of_tag(paths[-1]) or paths[-1], update)
 
     def can_cut(self, tag: str) -> bool:
         op = self.tags[tag]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hloprobe.analysis.program import Program, short_path
-from hloprobe.run.records import Cut
+from hloprobe.interventions import Cut
 
 Span = tuple[int, int, int, int]
 

@@ -2,16 +2,15 @@
 
 from dataclasses import dataclass
 
-from hloprobe.analysis.blame.causes import MIN_RATIO
-from hloprobe.analysis.repair import edits as source_edits
+from hloprobe import policy
+from hloprobe.analysis.blame.culprits import Culprit
+from hloprobe.analysis.repair import edits
 from hloprobe.analysis.repair.cuts import still_fused
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.run.records import BASELINE, PATCHED, Cut
-
-# Each further cut, and a flag in place of cuts, must be this much faster to be worth its trouble.
-WORTH = 1.1
+from hloprobe.interventions import Cut
+from hloprobe.run.records import BASELINE
 
 
 @dataclass(frozen=True)
@@ -20,8 +19,8 @@ class Fix:
     source: list[str]
     kernels: list[str]
     alone: Outcome | None  # This fix without the others.
-    cut: Cut | None = None  # None for a flag.
-    edit: source_edits.Edit | None = None
+    cut: Cut | None = None  # None for any other intervention.
+    edit: edits.Edit | None = None
 
 
 @dataclass(frozen=True)
@@ -29,38 +28,56 @@ class Recommendation:
     outcome: Outcome  # All the fixes together.
     fixes: list[Fix]
     patched_files: dict[str, str]
+    patched: Outcome | None = None  # A copy of the workload with those files, if one was measured.
+
+    @property
+    def patch_falls_short(self) -> bool:
+        if self.patched is None:
+            return False
+        promised = (self.outcome.speedup or 0) ** policy.PATCH_KEEPS
+        return self.patched.verdict is not Verdict.FASTER or (self.patched.speedup or 0) < promised
 
 
-def recommend(study: Study) -> Recommendation | None:
-    plain = [o for o in study.ranked if o.setting.capture == 0 and not (o.setting.bind or o.setting.threads)]
-    wins = [o for o in plain if o.verdict is Verdict.FASTER and (not o.setting.cuts or study.saved_ms(o.name))]
-    explained = {culprit.setting for culprit in study.culprits}
-    flags = [o for o in wins if not o.setting.cuts and (o.name in explained or (o.speedup or 0) >= MIN_RATIO)]
-    flag = max(flags, key=lambda o: o.speedup or 0, default=None)
-    cut = max(
-        (o for o in wins if o.setting.cuts), key=lambda o: (o.speedup or 0) / WORTH ** len(o.setting.cuts), default=None
-    )
-    best = cut if cut and not (flag and (flag.speedup or 0) > WORTH * (cut.speedup or 0)) else flag
-    if best is None:
+def recommend(study: Study, culprits: list[Culprit]) -> Recommendation | None:
+    """None only if no setting is confirmed to be faster."""
+    wins = [outcome for outcome in study.ranked if outcome.verdict is Verdict.FASTER]
+    if not wins:
         return None
+    best = _best([outcome for outcome in wins if not outcome.setting.is_patched] or wins)
     if not best.setting.cuts:
-        culprit = next((c for c in study.culprits if c.setting == best.name), None)
+        culprit = next((c for c in culprits if c.setting == best.name), None)
         module = culprit.module if culprit else study.records(BASELINE)[0].name
-        return Recommendation(
-            best, [Fix(module, culprit.source if culprit else [], culprit.kernels if culprit else [], best)], {}
-        )
-    fixes = [_fix(study, one) for one in best.setting.cuts]
-    edits = [fix.edit for fix in fixes if fix.edit and fix.edit.patchable]
-    whole = len(edits) == len(fixes) and study.run.captures[0].framework == "jax"
-    return Recommendation(best, fixes, source_edits.patched(edits, study.run.sources) if whole else {})
+        fix = Fix(module, culprit.source if culprit else [], culprit.kernels if culprit else [], best)
+        return Recommendation(best, [fix], _overlay(study, best))
+    fixes = [_fix(study, cut, culprits) for cut in best.setting.cuts]
+    patchable = [fix.edit for fix in fixes if fix.edit and fix.edit.patchable]
+    if len(patchable) < len(fixes) or study.run.captures[0].framework != "jax":
+        return Recommendation(best, fixes, {})
+    files = edits.patched(patchable, study.run.sources)
+    return Recommendation(best, fixes, files, next((o for o in study.ranked if _overlay(study, o) == files), None))
 
 
-def patch_holds(study: Study, advice: Recommendation) -> bool | None:
-    """Whether the patched copy was about as fast as the cuts; None if it was not measured."""
-    outcome = study.outcomes.get(PATCHED)
-    if outcome is None or study.run.manifest(outcome.setting.capture)["source"].get("overlay") != advice.patched_files:
-        return None
-    return outcome.verdict is Verdict.FASTER and (outcome.speedup or 0) >= (advice.outcome.speedup or 0) ** 0.7
+def _best(wins: list[Outcome]) -> Outcome:
+    """The fewest cuts, unless something wider is clearly faster, or the cuts' flags alone are the gain."""
+
+    def owes_it_to_flags(cut: Outcome) -> bool:
+        control = next((o for o in wins if o.name == cut.setting.control), None)
+        return bool(control and not cut.is_proven_cut and (control.speedup or 0) * policy.WORTH >= (cut.speedup or 0))
+
+    cuts = [outcome for outcome in wins if outcome.setting.cuts and not owes_it_to_flags(outcome)]
+    cut = max(cuts, key=lambda o: (o.speedup or 0) / policy.WORTH ** len(o.setting.cuts), default=None)
+    other = max((o for o in wins if not o.setting.cuts), key=lambda o: o.speedup or 0, default=None)
+    if cut and not (other and (other.speedup or 0) > policy.WORTH * (cut.speedup or 0)):
+        return cut
+    assert other, "a cut is passed over only for another win"
+    return other
+
+
+def _overlay(study: Study, outcome: Outcome) -> dict[str, str]:
+    """The edited files that a setting ran, if it ran any."""
+    if not outcome.setting.is_patched:
+        return {}
+    return dict(study.run.manifest(outcome.setting.capture)["source"].get("overlay", {}))
 
 
 def cut_warning(study: Study, outcome: Outcome) -> str:
@@ -79,19 +96,17 @@ def cut_warning(study: Study, outcome: Outcome) -> str:
     return ""
 
 
-def _fix(study: Study, cut: Cut) -> Fix:
+def _fix(study: Study, cut: Cut, culprits: list[Culprit]) -> Fix:
     alone = next((o for o in study.outcomes.values() if o.setting.cuts == (cut,)), None)
     record, program = next(pair for pair in study.programs(BASELINE) if pair[0].unit == cut.unit)
     tags = {tag.rpartition("/")[2] for tag in cut.ops} | {
         o for tag in cut.ops for o in program.source_ops(tag)[-1].operands
     }
-    blamed = [name for c in study.culprits if alone and c.setting == alone.name for name in c.kernels]
+    blamed = [name for c in culprits if alone and c.setting == alone.name for name in c.kernels]
     holding = [
         k.name
         for k in program.kernels
         if any(tags & {*program.tag(op).split("/"), program.tag(op)} - {""} for op in k.ops)
     ]
     source = list(dict.fromkeys(filter(None, map(program.place_of_tag, cut.ops))))
-    return Fix(
-        record.name, source, blamed or holding, alone, cut, source_edits.edit_for(cut, program, study.run.sources)
-    )
+    return Fix(record.name, source, blamed or holding, alone, cut, edits.edit_for(cut, program, study.run.sources))

@@ -9,8 +9,8 @@ from hloprobe.analysis.lint import rules
 from hloprobe.analysis.lint.findings import Subject
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
-from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.analysis.wording import ratio, size
+from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, look
+from hloprobe.analysis.wording import count, ratio, size
 from hloprobe.run.records import BASELINE
 
 # Modelled work must grow by this much, in itself and as waste's share of it, to count as worse.
@@ -62,18 +62,22 @@ def check_memory(gate: Gate, then: Study, now: Study, limit: float) -> None:
         gate.failures.append(f"Temporaries grew from {size(old)} to {size(new)}, beyond the limit of {limit:g}x.")
 
 
+def slowdown(earlier: Outcome, limit: float) -> Judgement:
+    """`earlier` is the old program, timed beside the new one; `faster` means that the new one is past the limit."""
+    return look(earlier.log_ratios, limit - 1)
+
+
 def check_time(gate: Gate, earlier: Outcome, limit: float) -> None:
-    """`earlier` is the old program, timed beside the new one; its speed-up is the new one's slowdown."""
-    gate.slowdown, gate.interval = (
-        (1.0, None) if earlier.verdict is Verdict.IDENTICAL else (earlier.speedup, earlier.interval)
-    )
-    if earlier.timing and earlier.timing.verdict is Verdict.FASTER and earlier.interval and earlier.interval[0] > limit:
-        gate.failures.append(
-            f"It is {ratio(earlier.speedup or 0)}x slower, timed side by side here, beyond the limit of {limit:g}x."
-        )
-    elif gate.slowdown is None:
+    timing = slowdown(earlier, limit)
+    gate.slowdown, gate.interval = timing.speedup, timing.interval
+    if timing.speedup is None:
         gate.notes.append(f"Time was not compared: the earlier program did not run here. {earlier.message}")
-    elif gate.slowdown > limit:
+    elif timing.verdict is Verdict.FASTER:
+        gate.failures.append(
+            f"It is {ratio(timing.speedup)}x slower, timed side by side here, beyond the limit of {limit:g}x."
+        )
+    elif timing.interval is None or timing.interval[1] > limit:
         gate.notes.append(
-            f"It looks {ratio(gate.slowdown)}x slower, but the interval does not rule out the limit of {limit:g}x."
+            f"It takes {ratio(timing.speedup)} times as long, and {count(timing.rounds, 'round')} could not tell"
+            f" whether that is within the limit of {limit:g}x."
         )

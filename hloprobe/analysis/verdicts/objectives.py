@@ -1,105 +1,94 @@
-"""Which setting is best for time, compile time or memory, and which ones change a result."""
+"""How much a setting gains in time, compile time or memory, and which gains most."""
 
-import math
 from dataclasses import dataclass
 
+from hloprobe import policy
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
-from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, judge
-from hloprobe.hlo import ops
-from hloprobe.run.folder import RunFolder
-from hloprobe.run.records import BASELINE, Setting, Status
+from hloprobe.analysis.verdicts.statistics import Verdict
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import BASELINE, Objective, Setting
+
+# Added to both sides, so that a program with no temporaries has a ratio.
+_FEW_BYTES = 1024
 
 
 @dataclass(frozen=True)
-class Best:
+class Gain:
     outcome: Outcome
-    gain: float  # The baseline's value over this setting's.
-    interval: tuple[float, float] | None
-
-
-@dataclass(frozen=True)
-class OutputChange:
-    outcome: Outcome
-    ops: list[str]  # Source ops that only one side still computes as written.
-    source: list[str]
+    objective: Objective
+    factor: float  # The baseline's value over this setting's.
+    interval: tuple[float, float] | None = None
+    is_confirmed: bool = True
 
 
 def parts(setting: Setting) -> int:
     return len(setting.disabled) + len(setting.flags)
 
 
-def is_usable(outcome: Outcome) -> bool:
-    broken = outcome.verdict in (Verdict.FAILED, Verdict.TIMEOUT, Verdict.DIFFERS)
-    return outcome.result is not None and outcome.result.status is Status.OK and not broken
-
-
-def rough_gain(run: RunFolder, outcome: Outcome) -> float:
-    """Good enough to steer a search, and confirmed by nothing."""
-    base, own = run.results[BASELINE], outcome.result
-    if own is None or not is_usable(outcome):
+def rough_gain(run: Measurements, outcome: Outcome, objective: Objective = Objective.TIME) -> float:
+    """Good enough to steer a search, and confirmed by nothing. It is 0 for a setting that cannot be used."""
+    baseline, result = run.results[BASELINE], outcome.result
+    if result is None or not outcome.is_usable:
         return 0.0
-    if run.header.options.objective == "memory":
-        return (
-            1.0
-            if own.temp_bytes is None or base.temp_bytes is None
-            else (base.temp_bytes + 1024) / (own.temp_bytes + 1024)
-        )
-    if run.header.options.objective == "compile-time":
-        return (base.compile_seconds or 1) / (own.compile_seconds or 1)
-    return 1.0 if outcome.verdict is Verdict.IDENTICAL else outcome.speedup or 0.0
+    if objective is Objective.TIME:
+        return rough_speedup(outcome)
+    if objective is Objective.MEMORY and result.temp_bytes is not None and baseline.temp_bytes is not None:
+        return (baseline.temp_bytes + _FEW_BYTES) / (result.temp_bytes + _FEW_BYTES)
+    # By processor time, since a compile's wall time depends on what compiled beside it.
+    if objective is Objective.COMPILE_TIME and result.compile_cpu_seconds and baseline.compile_cpu_seconds:
+        return baseline.compile_cpu_seconds / result.compile_cpu_seconds
+    return 1.0
 
 
-def compile_judgement(run: RunFolder, setting: str) -> Judgement:
-    timed = (round_.compile_seconds for round_ in run.rounds)
-    return judge(
-        [math.log(own[BASELINE] / own[setting]) for own in timed if setting in own], run.header.options.min_effect
+def rough_speedup(outcome: Outcome) -> float:
+    if outcome.verdict is Verdict.IDENTICAL:
+        return 1.0
+    return (outcome.speedup or 0.0) if outcome.is_usable else 0.0
+
+
+def size_penalty(run: Measurements, setting: Setting) -> float:
+    """A larger set of passes and flags must beat a smaller one by more than noise."""
+    return float((1 + 2 * run.header.options.min_effect) ** max(parts(setting) - 1, 0))
+
+
+def best_searched(study: Study) -> Gain | None:
+    """The best confirmed set of passes and flags, for the run's objective."""
+    sets = (o for o in study.ranked if parts(o.setting) and not (o.setting.cuts or o.setting.capture))
+    gains = filter(None, (_confirmed(study.run, outcome, study.run.header.options.objective) for outcome in sets))
+    return max(gains, key=lambda gain: gain.factor / size_penalty(study.run, gain.outcome.setting), default=None)
+
+
+def notable_gain(study: Study, objective: Objective) -> Gain | None:
+    """The largest gain in compile time or memory that is worth naming, whatever the command was looking for."""
+    candidates = (o for o in study.ranked if not o.setting.capture and o.setting.recipe.uses_xla)
+    gains = filter(None, (_notable(study.run, outcome, objective) for outcome in candidates))
+    return max(
+        gains, key=lambda g: (g.is_confirmed, g.factor / size_penalty(study.run, g.outcome.setting)), default=None
     )
 
 
-def best(study: Study) -> Best | None:
-    """The best confirmed setting; a larger set of passes and flags must beat a smaller by more than noise."""
-    run, confirmed = study.run, []
-    for outcome in (
-        o for o in study.ranked if is_usable(o) and parts(o.setting) and not o.setting.cuts and not o.setting.capture
-    ):
-        if run.header.options.objective == "memory":
-            if (gain := rough_gain(run, outcome)) > 1 + run.header.options.min_effect:
-                confirmed.append(Best(outcome, gain, None))
-            continue
-        timing = (
-            compile_judgement(run, outcome.name) if run.header.options.objective == "compile-time" else outcome.timing
+def _confirmed(run: Measurements, outcome: Outcome, objective: Objective) -> Gain | None:
+    if objective is Objective.MEMORY:
+        factor = rough_gain(run, outcome, objective)
+        return Gain(outcome, objective, factor) if factor > 1 + run.header.options.min_effect else None
+    timing = outcome.compile_timing if objective is Objective.COMPILE_TIME else outcome.timing
+    if outcome.is_usable and timing and timing.verdict is Verdict.FASTER and timing.speedup:
+        return Gain(outcome, objective, timing.speedup, timing.interval)
+    return None
+
+
+def _notable(run: Measurements, outcome: Outcome, objective: Objective) -> Gain | None:
+    if BASELINE not in run.results:
+        return None
+    baseline, factor = run.results[BASELINE], rough_gain(run, outcome, objective)
+    if objective is Objective.MEMORY:
+        is_large = (
+            factor >= policy.MEMORY_GAIN and (baseline.temp_bytes or 0) * (1 - 1 / factor) >= policy.MEMORY_GAIN_BYTES
         )
-        if timing and timing.verdict is Verdict.FASTER and timing.speedup:
-            confirmed.append(Best(outcome, timing.speedup, timing.interval))
-    step = 1 + 2 * run.header.options.min_effect
-    return max(confirmed, key=lambda found: found.gain / step ** parts(found.outcome.setting), default=None)
-
-
-def output_changes(study: Study) -> list[OutputChange]:
-    """Passes that rewrite the user's ops come first. The others are more likely needed for correctness."""
-    found = []
-    for outcome in (o for o in study.ranked if o.verdict is Verdict.DIFFERS):
-        kinds: dict[str, None] = {}
-        places: dict[str | None, None] = {}
-        for comparison in study.comparisons(outcome.name):
-            before, after = (
-                {
-                    (side.program.tag(op), op.opcode): side.program.place(op)
-                    for k in side.program.kernels
-                    for op in k.ops
-                }
-                for side in (comparison.diff.before, comparison.diff.after)
-            )
-            for (tag, opcode), place in (after | before).items():
-                if (
-                    tag
-                    and opcode not in ops.FREE | ops.MOVING
-                    and ((tag, opcode) in before) != ((tag, opcode) in after)
-                ):
-                    kinds[opcode] = places[place] = None
-        found.append(OutputChange(outcome, list(kinds), list(filter(None, places))))
-    rewriting = {"constant_folding", "cse", "dce"}  # These only clear the way for the pass that rewrites.
-    return sorted(
-        found, key=lambda change: (not change.source, not rewriting.isdisjoint(change.outcome.setting.disabled))
-    )
+        return Gain(outcome, objective, factor) if is_large else None
+    if outcome.compile_timing and outcome.compile_timing.verdict is not Verdict.INCONCLUSIVE:
+        return _confirmed(run, outcome, objective)
+    seconds = baseline.compile_cpu_seconds or 0
+    is_large = factor >= policy.COMPILE_GAIN and seconds * (1 - 1 / factor) >= policy.COMPILE_GAIN_SECONDS
+    return Gain(outcome, objective, factor, is_confirmed=False) if is_large else None

@@ -10,13 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-MIN_ROUNDS = 3
-MAX_ROUNDS = 30
-# The interval is looked at after every round. At this level for each look, all the looks from
-# MIN_ROUNDS to MAX_ROUNDS together cover the truth 95% of the time; the tests simulate that.
-ALPHA_PER_LOOK = 0.006
-# A spread estimated from fewer rounds than this is too rough to give up on.
-FUTILITY_ROUNDS = 8
+from hloprobe.policy import ALPHA_PER_LOOK, FUTILITY_ROUNDS, MAX_ROUNDS, MIN_ROUNDS
 
 
 class Verdict(StrEnum):
@@ -38,7 +32,7 @@ class Judgement:
     interval: tuple[float, float] | None
     rounds: int  # Those that the figures rest on.
     open: bool  # Whether more rounds could settle it.
-    confirming: bool = False  # It looked faster, and fresh rounds have not yet said so too.
+    nominated: bool = False  # Earlier rounds showed a win, which only later ones can confirm.
 
 
 def log_ratio(baseline: Sequence[float], setting: Sequence[float]) -> float:
@@ -52,14 +46,13 @@ def judge(samples: Sequence[float], min_effect: float = 0.05) -> Judgement:
     The rounds that first show a win only nominate it. Its verdict and figures come from later ones.
     """
     for seen in range(MIN_ROUNDS, len(samples) + 1):
-        first = _look(samples[:seen], min_effect)
+        first = look(samples[:seen], min_effect)
         if first.verdict is Verdict.FASTER:
             fresh = samples[seen:]
             if len(fresh) < MIN_ROUNDS:
-                return replace(first, verdict=Verdict.INCONCLUSIVE, open=True, confirming=True)
-            confirmed = _look(fresh, min_effect)
-            return replace(confirmed, confirming=confirmed.open)
-    return _look(samples, min_effect)
+                return replace(first, verdict=Verdict.INCONCLUSIVE, open=True, nominated=True)
+            return replace(look(fresh, min_effect), nominated=True)
+    return look(samples, min_effect)
 
 
 def interval(samples: Sequence[float]) -> tuple[float, float]:
@@ -67,7 +60,8 @@ def interval(samples: Sequence[float]) -> tuple[float, float]:
     return math.exp(mean - half), math.exp(min(mean + half, 700))
 
 
-def _look(samples: Sequence[float], min_effect: float) -> Judgement:
+def look(samples: Sequence[float], min_effect: float) -> Judgement:
+    """The verdict of all these rounds together. That is enough for one question asked in advance."""
     rounds = len(samples)
     speedup = math.exp(statistics.fmean(samples)) if samples else None
     if rounds < MIN_ROUNDS:

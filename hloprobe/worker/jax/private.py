@@ -209,7 +209,7 @@ def make_sharding(described: str | None, devices: list[Any]) -> Any:
 
 
 def set_cpu_devices(count: int) -> None:
-    if count > 1 and hasattr(jax.config, "jax_num_cpu_devices"):
+    if count > 1 and getattr(jax.config, "jax_num_cpu_devices", count) != count:
         jax.config.update("jax_num_cpu_devices", count)
 
 

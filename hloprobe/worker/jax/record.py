@@ -30,7 +30,10 @@ def environment(target: Json | None = None) -> Json:
 
 
 @contextlib.contextmanager
-def watching(recorder: Recorder, stop_at: str = "", names: Sequence[str] = ()) -> Iterator[None]:
+def watching(
+    recorder: Recorder, stop_at: str = "", names: Sequence[str] = (), is_disposable: bool = False
+) -> Iterator[None]:
+    """A disposable process never runs what it compiles here, so an empty program will do to see the arguments."""
     known: dict[int, tuple[Any, Seen, Json]] = {}
 
     def on_compile(module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[[Any], Any]) -> Any:
@@ -45,7 +48,11 @@ def watching(recorder: Recorder, stop_at: str = "", names: Sequence[str] = ()) -
         if stop_at == "compile":
             seen.arrays = []
             raise Captured
-        executable = proceed(module)
+        executable = None
+        if is_disposable and len(devices) == 1 and not callbacks:
+            with contextlib.suppress(Exception):  # Not every result can be a tensor of zeros.
+                executable = proceed(stablehlo.emptied(module))
+        executable = executable or proceed(module)
         known[id(executable)] = executable, seen, details
         return executable
 
@@ -107,7 +114,7 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
             jax.clear_caches()
         jitted, _ = traced(fn, args)
         jitted.clear_cache()  # Or a function that has run before would run again, past the hook, and donate.
-        with watching(recorder, "call", names), contextlib.suppress(Captured):
+        with watching(recorder, "call", names, source["kind"] == "function"), contextlib.suppress(Captured):
             jitted(*args)
         if recorder.seen:
             return

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 
 from .. import arrays, sources
 from ..capture import Captured
+from ..messages import CompileCost
 from ..protocol import Job, Json, Unit
 from . import private, stablehlo
 from .private import profiling
@@ -39,31 +41,38 @@ def _replay(job: Job, unit: Json) -> Unit:
     devices = [by_id[number] for number in unit["devices"]]
     if unit["custom_calls"]:
         private.load_library_kernels(devices[0].platform)
-    host = list(arrays.load_all(job.folder / unit["id"] / "inputs"))
+    if unit["id"] not in job.arguments:
+        host = list(arrays.load_all(job.folder / unit["id"] / "inputs"))
+        shardings = [private.make_sharding(s, devices) for s in unit.get("shardings") or [None] * len(host)]
+        job.arguments[unit["id"]] = _Arguments(host, shardings)
+    arguments = job.arguments[unit["id"]]
     options = _options(job, unit, devices)
-    saved = job.executables / unit["id"] if job.executables else None
+    saved = Path(job.request.executables, unit["id"]) if job.request.executables else None
     executable = None
     # Serializing only saves time. Where a backend cannot do it, each worker compiles.
     if saved and saved.exists():
         with contextlib.suppress(Exception):
             executable = private.deserialize(saved.read_bytes(), options, devices)
+    if executable is None and job.request.saved_only:
+        raise RuntimeError("its saved executable cannot be loaded")
     if executable is None:
-        module = _edited(job, unit, private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), host)
-        with job.compiling(unit["id"]) as facts:
+        module = _edited(
+            job, unit, private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), arguments.host
+        )
+        with job.compiling(unit["id"]) as cost:
             executable = private.compile_module(module, options, devices)
-        _measure_memory(executable, facts)
+        _measure_memory(executable, cost)
         if saved:
             with contextlib.suppress(Exception):
                 saved.write_bytes(private.serialize(executable, devices))
-    shardings = [private.make_sharding(s, devices) for s in unit.get("shardings") or [None] * len(host)]
-    return _unit(unit["id"], host, shardings, lambda flat: private.execute(executable, flat))
+    return _unit(unit["id"], arguments, lambda flat: private.execute(executable, flat))
 
 
 def _compile_only(job: Job, unit: Json, devices: list[Any]) -> None:
     module = _edited(job, unit, private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), None)
-    with job.compiling(unit["id"]) as facts:
+    with job.compiling(unit["id"]) as cost:
         try:
-            _measure_memory(private.compile_module(module, _options(job, unit, devices), devices), facts)
+            _measure_memory(private.compile_module(module, _options(job, unit, devices), devices), cost)
         except Exception as error:
             # Old versions ask for the driver only after they have optimized and dumped the module.
             if "driver version" not in str(error):
@@ -85,10 +94,10 @@ def _run_again(job: Job) -> list[Unit]:
         if unit is None:
             return proceed(module)
         module, _ = stablehlo.tag(private.parse(private.bytecode(module)))
-        private.yield_to_flags(options, job.manifest["flags"])
-        with job.compiling(unit["id"]) as facts:
+        private.yield_to_flags(options, job.request.flags)
+        with job.compiling(unit["id"]) as cost:
             executable = proceed(_edited(job, unit, module, None))
-        _measure_memory(executable, facts)
+        _measure_memory(executable, cost)
         compiled[id(executable)] = executable, unit
         return executable
 
@@ -98,7 +107,7 @@ def _run_again(job: Job) -> list[Unit]:
             host = [arrays.unaligned(array.dtype, array.shape) for array in flat]
             for copy, array in zip(host, flat, strict=True):
                 copy[...] = np.asarray(array)
-            units[unit["id"]] = _unit(unit["id"], host, [array.sharding for array in flat], proceed)
+            units[unit["id"]] = _unit(unit["id"], _Arguments(host, [array.sharding for array in flat]), proceed)
             if source["kind"] == "function":
                 raise Captured
         return proceed(flat)
@@ -119,42 +128,48 @@ def _run_again(job: Job) -> list[Unit]:
 
 def _options(job: Job, unit: Json, devices: list[Any]) -> Any:
     options = private.make_options(unit["options"], devices)
-    private.yield_to_flags(options, job.manifest["flags"])
+    private.yield_to_flags(options, job.request.flags)
     return options
 
 
 def _edited(job: Job, unit: Json, module: Any, host: list[Any] | None) -> Any:
-    stablehlo.cut(module, job.cuts.get(unit["id"], []))
-    if host and (bound := job.bind.get(unit["id"])):
+    stablehlo.cut(module, job.request.cuts.get(unit["id"], []))
+    if host and (bound := job.request.bind.get(unit["id"])):
         stablehlo.bind(module, {number: np.array(host[number]) for number in bound})
     return module
 
 
-def _measure_memory(executable: Any, facts: Json) -> None:
+def _measure_memory(executable: Any, cost: CompileCost) -> None:
     with contextlib.suppress(Exception):  # Not every backend reports it.
-        facts["temp_bytes"] = executable.get_compiled_memory_stats().temp_size_in_bytes
+        cost.temp_bytes = executable.get_compiled_memory_stats().temp_size_in_bytes
 
 
-def _unit(name: str, host: list[Any], shardings: list[Any], call: Callable[[list[Any]], Any]) -> Unit:
-    flat: list[Any] = [None] * len(host)
-    donated: list[int] | None = None
+class _Arguments:
+    """A unit's arguments on the device. Programs in one process share them, and so their place in the cache."""
 
-    def prepare() -> None:
-        nonlocal donated
-        if donated is None and flat and flat[0] is not None:
-            donated = [number for number, array in enumerate(flat) if array.is_deleted()]
-        for number in range(len(host)) if donated is None else donated:
-            flat[number] = jax.device_put(host[number], shardings[number]).block_until_ready()
+    def __init__(self, host: list[Any], shardings: list[Any]) -> None:
+        self.host, self._shardings = host, shardings
+        self.flat: list[Any] = [None] * len(host)
+        self._donated: list[int] | None = None
 
+    def restore(self) -> None:
+        """Puts back what the last call consumed."""
+        if self._donated is None and self.flat and self.flat[0] is not None:
+            self._donated = [number for number, array in enumerate(self.flat) if array.is_deleted()]
+        for number in range(len(self.host)) if self._donated is None else self._donated:
+            self.flat[number] = jax.device_put(self.host[number], self._shardings[number]).block_until_ready()
+
+
+def _unit(name: str, arguments: _Arguments, call: Callable[[list[Any]], Any]) -> Unit:
     def run() -> Any:
-        outputs = call(flat)
+        outputs = call(arguments.flat)
         for output in outputs:
             output.block_until_ready()
         return outputs
 
     def outputs() -> list[Any]:
-        prepare()
+        arguments.restore()
         keys = jax.dtypes.prng_key
         return [np.array(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in run()]
 
-    return Unit(name, prepare, run, outputs)
+    return Unit(name, arguments.restore, run, outputs)

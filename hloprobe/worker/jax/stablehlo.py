@@ -58,6 +58,23 @@ def tag(module: Any) -> tuple[Any, Json]:
     return private.with_names(module, names), table
 
 
+def emptied(module: Any) -> Any:
+    """A copy whose results are all zeros. It takes the same arguments, and compiles at once."""
+    copy = private.parse(private.bytecode(module))
+    *body, last = (view.operation for view in _block(_main(copy)).operations)
+    with copy.context, ir.Location.unknown(), ir.InsertionPoint(last):
+        value = {"value": ir.Attribute.parse("dense<0> : tensor<i32>")}
+        zero = ir.Operation.create("stablehlo.constant", [ir.Type.parse("tensor<i32>")], attributes=value).results[0]
+        for slot, result in enumerate(list(last.operands)):
+            shaped = ir.RankedTensorType.get(ir.RankedTensorType(result.type).shape, ir.IntegerType.get_signless(32))
+            dimensions = {"broadcast_dimensions": ir.Attribute.parse("array<i64>")}
+            zeros = ir.Operation.create("stablehlo.broadcast_in_dim", [shaped], [zero], dimensions).results[0]
+            last.operands[slot] = ir.Operation.create("stablehlo.convert", [result.type], [zeros]).results[0]
+    for op in reversed(body):
+        op.erase()
+    return copy
+
+
 def parameters(module: Any) -> list[Json]:
     found = []
     text = _main(module).get_asm(enable_debug_info=True, use_local_scope=True, large_elements_limit=8)

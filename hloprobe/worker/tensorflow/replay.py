@@ -39,10 +39,10 @@ def profiling(path: Path) -> Iterator[None]:
 def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
     folder = job.folder / unit["id"]
     library = function_pb2.FunctionDefLibrary.FromString((folder / "library.pb").read_bytes())
-    if cuts := job.cuts.get(unit["id"]):
+    if cuts := job.request.cuts.get(unit["id"]):
         tags = [path.rpartition("/")[2] for group in cuts for path in group["ops"]]
         graphs.cut(library, tags, json.loads((folder / "tags.json").read_text(encoding="utf-8")))
-    if not job.xla:
+    if not job.request.xla:
         graphs.without_xla(library)
     graphs.rename_functions(library, lambda name: f"{name}u{number}")
     context.ensure_initialized()

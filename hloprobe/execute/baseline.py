@@ -1,0 +1,91 @@
+"""Compiles the baseline, which every other measurement rests on."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from hloprobe.dump.folder import as_filename
+from hloprobe.dump.logs import PassRecord
+from hloprobe.errors import BaselineError, HloprobeError
+from hloprobe.execute import capturing
+from hloprobe.execute.compiling import changing_passes, compile_setting
+from hloprobe.execute.workers import Workers
+from hloprobe.hlo.module import Frame
+from hloprobe.platforms import gpu
+from hloprobe.run.folder import RunFolder
+from hloprobe.run.records import BASELINE, Result, Setting, Status
+
+
+def compile_baseline(workers: Workers) -> None:
+    """A resumed run compiles it too, for its outputs and to see that the compiler still gives the same program."""
+    run = workers.run
+    _choose_common_flags(run)
+    result, changing = _attempt(workers)
+    if result.status is Status.FAILED and capturing.run_again_each_time(run, "replay failed"):
+        result, changing = _attempt(workers)
+        capturing.note_live(run, "they need something that the script sets up")
+    if _give_up_estimates(run, result.message):
+        result, changing = _attempt(workers)
+    if result.status is not Status.OK:
+        raise BaselineError(
+            f"The baseline failed, with nothing disabled:\n\n{result.message}{_place_in(run, result.message)}"
+        )
+    if not result.modules:
+        raise HloprobeError("The workload compiled nothing with XLA. Use jax.jit, or tf.function(jit_compile=True).")
+    if (outputs := result.outputs) and not (outputs.within and outputs.count):
+        why = f"two calls of the baseline disagree ({outputs.detail})" if outputs.count else "there are none"
+        run.note(f"Outputs were not compared, because {why}. A faster setting may be computing something else.")
+        result = replace(result, outputs=None)
+    if BASELINE not in run.results:
+        logged = tuple(replace(record, changed=as_filename(record.name) in changing) for record in result.passes)
+        dumped = tuple(PassRecord(name, 1, pipeline=False, changed=True) for name in changing)
+        run.add_result(replace(result, passes=logged or dumped))
+
+
+def _attempt(workers: Workers) -> tuple[Result, list[str]]:
+    """Its result and, from a second compile beside it, the passes that change it."""
+    [baseline] = workers.run.plan([Setting(BASELINE)])
+    results: list[Result | None] = []
+    changing: list[str] = []
+    steps: list[Callable[[], None]] = [lambda: results.append(compile_setting(workers, baseline))]
+    if BASELINE not in workers.run.results:
+        steps.append(lambda: changing.extend(changing_passes(workers, baseline)))
+    list(workers.side_by_side(lambda step: step(), steps))
+    assert results[0], "only a budget leaves a compile without a result"
+    return results[0], changing
+
+
+def _choose_common_flags(run: RunFolder) -> None:
+    header, platform = run.header, run.platform
+    if header.settings:
+        return
+    header.common_flags = [platform.estimates_flag] if platform.estimates_flag and header.compile_only else []
+    asked = any("fusion_merger" in written for written in (*header.options.disable, *header.options.flags))
+    version = next(iter(run.captures[0].environment.versions.items()))
+    if asked and platform.old_pipeline_flag and gpu.has_fusion_merger(*version):
+        header.common_flags.append(platform.old_pipeline_flag)
+        run.note(
+            "`fusion_merger` runs only in XLA's older fusion pipeline,"
+            f" so both sides have {platform.old_pipeline_flag}."
+        )
+
+
+def _give_up_estimates(run: RunFolder, failure: str) -> bool:
+    if not gpu.lacks_cost_tables(failure) or run.platform.estimates_flag not in run.header.common_flags:
+        return False
+    run.header.common_flags.remove(run.platform.estimates_flag)
+    run.note(
+        "This version of XLA cannot write its estimates for this card. It still gives its reasons for each fusion."
+    )
+    return True
+
+
+def _place_in(run: RunFolder, message: str) -> str:
+    """The compiler names an op by its tag, which means nothing to the user."""
+    for unit in run.captures[0].units:
+        tags = run.tags(0, unit.id)
+        named = [tag for tag in re.findall(r"[A-Za-z_0-9]+_hp\d+", message) if tag in tags]
+        frames = (Frame(*frame[:2]) for tag in named for frame in tags[tag].frames)
+        if frame := next((frame for frame in frames if not frame.in_library), None):
+            return f'\n  File "{frame.file}", line {frame.line}'
+    return ""

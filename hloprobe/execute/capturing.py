@@ -1,0 +1,125 @@
+"""Captures the workload once for each interpreter, with the source that it refers to."""
+
+import linecache
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from hloprobe import policy
+from hloprobe.errors import BaselineError, HloprobeError
+from hloprobe.execute import workloads
+from hloprobe.execute.processes import WorkerFailed
+from hloprobe.execute.workers import Workers
+from hloprobe.hlo.module import Frame
+from hloprobe.platforms import offline
+from hloprobe.progress import Say
+from hloprobe.run.folder import RunFolder
+from hloprobe.worker import messages
+
+MAX_SOURCE_BYTES = 1 << 20
+# Importing a framework and building a model are not what --timeout is about.
+START_UP_SECONDS = 60
+
+InProcess = Callable[[dict[str, Any], Path], dict[str, Any]]
+
+
+def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> None:
+    """Does nothing for an interpreter whose capture the run already has."""
+    run, source = workers.run, workers.run.header.source
+    _check_target(workers)
+    for number, python in enumerate(run.header.pythons):
+        if number not in run.captures:
+            workers.nursery(python, workloads.likely_framework(source), {})  # Imports while the capture runs.
+    for number, python in enumerate(run.header.pythons):
+        folder = run.capture_path(number).resolve()
+        if number in run.captures:
+            if not run.holds_inputs(number):
+                raise HloprobeError(
+                    f"{run.path} no longer holds its inputs, so it cannot be measured further. Start a new run."
+                )
+            continue
+        if run.rounds or (source["kind"] == "object" and in_process is None):
+            raise HloprobeError(f"{folder} has lost the captured program. Start a new run.")
+        say(f"Capturing {workloads.title(source)}", keep=True)  # The workload's own prints follow.
+        shutil.rmtree(folder, ignore_errors=True)
+        manifest = in_process(source, folder) if in_process else _in_worker(workers, python, folder)
+        if source["kind"] == "object" and manifest["live"]:
+            raise HloprobeError(
+                f"This function cannot run in another process: {manifest['live']}."
+                " Put it in a workload file, and pass the path."
+            )
+        run.add_capture(number, manifest)
+        _keep_sources(run, number)
+        for note in manifest["notes"]:
+            run.note(note)
+    if "XLA_FLAGS" in run.captures[0].env:
+        run.note(
+            "The workload overwrites XLA_FLAGS, which would undo an ablation made in the shell."
+            f" Each setting's flags were added to its own: {run.captures[0].env['XLA_FLAGS']}"
+        )
+    if run.captures[0].live:
+        note_live(run, run.captures[0].live)
+
+
+def capture_variant(workers: Workers, changes: dict[str, Any]) -> int:
+    """Captures the workload again with these changes to its source, and returns the capture's number."""
+    pythons = workers.run.header.pythons
+    folder = workers.run.capture_path(len(pythons)).resolve()
+    shutil.rmtree(folder, ignore_errors=True)
+    return workers.run.add_variant(_in_worker(workers, pythons[0], folder, changes))
+
+
+def run_again_each_time(run: RunFolder, why: str) -> bool:
+    """Falls back on running the user's code in each worker, where there is such code."""
+    if run.captures[0].live or run.header.source["kind"] not in ("function", "script") or not run.has_device:
+        return False
+    run.add_capture(0, {**run.manifest(0), "live": why})
+    return True
+
+
+def note_live(run: RunFolder, why: str) -> None:
+    if run.header.source["kind"] == "script":
+        run.note(
+            f"The script's modules cannot be replayed alone ({why}), so it ran again in every worker and its side"
+            " effects repeated. Only the modules' execution was timed, not start-up or compilation."
+        )
+
+
+def _check_target(workers: Workers) -> None:
+    """Refuses a --target whose compiler is not installed."""
+    if not (target := workers.run.header.source.get("target")):
+        return
+    for python in workers.run.header.pythons:
+        with workers.nursery(python, None, {}).spawn({}) as worker:
+            packages = worker.ask(messages.Describe(), START_UP_SECONDS).packages
+        if command := offline.missing(target["platform"], packages):
+            raise HloprobeError(
+                f"--target {target['name']} needs a compiler that is not installed. Run: {python} -m {command}"
+            )
+
+
+def _in_worker(workers: Workers, python: str, folder: Path, changes: dict[str, Any] | None = None) -> dict[str, Any]:
+    run, timeout = workers.run, workers.run.header.options.timeout
+    source = workloads.for_worker(run.header.source, workers.scratch, run.note) | (changes or {})
+    limit = timeout + START_UP_SECONDS if timeout else policy.BASELINE_LIMIT
+    # A fresh import, since the workload may set variables that importing the framework reads.
+    with workers.nursery(python, None, {}).spawn({}, show_prints=True) as worker:
+        try:
+            return worker.ask(messages.Capture(source, str(folder)), limit)
+        except WorkerFailed as failure:
+            workers.check_disk(str(failure))
+            raise BaselineError(f"{workloads.title(source)} failed with nothing disabled:\n\n{failure}") from None
+
+
+def _keep_sources(run: RunFolder, number: int) -> None:
+    tables = (run.tags(number, unit.id) for unit in run.captures[number].units)
+    files = {frame[0] for table in tables for op in table.values() for frame in op.frames}
+    texts = {}
+    for file in files:
+        if not Frame(file, 0).in_library and (
+            file.endswith((".py", ".pyw", ">")) or file == run.header.source.get("path")
+        ):
+            linecache.checkcache(file)
+            texts[file] = "".join(linecache.getlines(file))  # Which also knows a notebook's cells.
+    run.add_sources({file: text for file, text in texts.items() if 0 < len(text) <= MAX_SOURCE_BYTES})

@@ -1,0 +1,178 @@
+"""Compiles one setting in a worker of its own, keeps its HLO and checks its outputs."""
+
+import filecmp
+import logging
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from hloprobe.dump import decisions, logs
+from hloprobe.errors import HloprobeError
+from hloprobe.execute import flags
+from hloprobe.execute.collecting import WorkerDump
+from hloprobe.execute.processes import Abandoned, OutOfTime, Worker, WorkerFailed
+from hloprobe.execute.protocol import NeedsCode
+from hloprobe.execute.workers import Workers
+from hloprobe.interventions import Variable
+from hloprobe.run.folder import RunFolder, write_whole
+from hloprobe.run.records import BASELINE, Result, Setting, Status
+from hloprobe.worker import messages
+
+_log = logging.getLogger(__name__)
+
+
+def compile_setting(
+    workers: Workers, setting: Setting, seconds_left: float | None = None, needs_code: NeedsCode | None = None
+) -> Result | None:
+    """None if the budget stopped it: one slow compile must not take the time of all the others."""
+    limits = workers.limits
+    limit = limits.compile if seconds_left is None else min(limits.compile, max(seconds_left, limits.fair_compile))
+    with _dump(workers, setting, "") as dump, workers.spawn(setting, flags.dumping(dump.folder, False)) as worker:
+        start = time.monotonic()
+        try:
+            result = _compile(workers, worker, setting, dump, limit, needs_code)
+        except WorkerFailed as failure:
+            stopped = isinstance(failure, OutOfTime) and limit < limits.compile
+            return None if stopped else workers.failed(setting, worker, failure)
+        seconds = time.monotonic() - start
+        _log.debug("%s: %s in %.2f s", setting.name, "compiled" if result.has_code else "stopped at its HLO", seconds)
+        try:
+            if setting.is_baseline:
+                result = replace(result, passes=tuple(logs.passes(logs.our_part(worker.log))))
+            else:
+                _check_occurrences(workers.run, setting, worker)
+            if workers.run.has_device and result.has_code:
+                result = replace(result, outputs=_check_outputs(workers, worker, setting, result))
+        except WorkerFailed as failure:
+            failed = workers.failed(setting, worker, failure)
+            return replace(result, status=failed.status, message=failed.message)
+        if setting.is_baseline:
+            limits.baseline_compile, workers.baseline_memory = seconds, worker.memory
+        return result
+
+
+def changing_passes(workers: Workers, setting: Setting) -> list[str]:
+    """Compiles with a dump after every pass, to see which change the program. They are named as in its files."""
+    with (
+        _dump(workers, setting, "every pass of ") as dump,
+        workers.spawn(setting, flags.dumping(dump.folder, True)) as worker,
+    ):
+        try:
+            message = workers.compile_message(setting, dump.folder, reuse=False)
+            with suppress(Abandoned):
+                worker.ask(message, workers.limits.compile, abandon_if=dump.has_all_hlo)
+        except WorkerFailed as failure:
+            workers.check_disk(str(failure))
+            if setting.is_baseline:
+                workers.run.note(
+                    f"The compiler failed while dumping after each pass, so the list of passes is incomplete: {failure}"
+                )
+        workers.check_disk(worker.log)
+        if setting.is_baseline:
+            dump.keep_every_stage()
+        return dump.changing_passes()
+
+
+def keep_fusion_log(workers: Workers) -> None:
+    """Compiles the baseline once more, since writing the fusion pass's reasons slows it."""
+    logged = Setting(BASELINE, (Variable("TF_CPP_VMODULE", decisions.FUSION_LOGGING),))
+    with workers.spawn(logged) as worker, suppress(WorkerFailed):
+        worker.ask(workers.compile_message(logged, reuse=False), workers.limits.compile)
+        for record in workers.run.results[BASELINE].modules:
+            part = worker.log.partition(f"hloprobe: compiling {record.unit}\n")[2].partition("hloprobe: compiled")[0]
+            folder = workers.run.setting_path(BASELINE) / "hlo" / record.id
+            write_whole(folder / f"module_0000.{decisions.CPU_FILE}", part.encode())
+
+
+def _dump(workers: Workers, setting: Setting, prefix: str) -> WorkerDump:
+    return WorkerDump(
+        workers.run, setting, workers.scratch / "dumps" / workers.run.setting_path(prefix + setting.name).name
+    )
+
+
+def _compile(
+    workers: Workers, worker: Worker, setting: Setting, dump: WorkerDump, limit: float, needs_code: NeedsCode | None
+) -> Result:
+    """Code generation can be nine tenths of a compile, so it is stopped where the HLO has said enough."""
+    run = workers.run
+    seen: list[Result] = []
+    result = Result(setting.name, Status.OK, xla_flags=flags.in_force(run, setting))
+
+    def has_said_enough() -> bool:
+        if seen or needs_code is None or not dump.has_all_hlo():
+            return False
+        try:
+            modules, temp_bytes = dump.keep_optimized()
+        except (WorkerFailed, HloprobeError, FileNotFoundError):  # The worker has finished, and moved the files.
+            return False
+        seen.append(replace(result, modules=modules, temp_bytes=temp_bytes, has_code=False))
+        return len(modules) == len(run.captures[setting.capture].units) and not needs_code(seen[0])
+
+    try:
+        costs = worker.ask(workers.compile_message(setting, dump.folder), limit, abandon_if=has_said_enough).values()
+    except Abandoned:
+        return seen[0]
+    workers.check_disk(worker.log)
+    modules, temp_bytes = dump.keep_optimized()
+    if setting.is_baseline and BASELINE in run.results and run.results[BASELINE].modules != modules:
+        raise HloprobeError(f"The compiler no longer gives the baseline that {run.path} measured. Start a new run.")
+    return replace(
+        result,
+        modules=modules,
+        compile_seconds=sum(cost.seconds for cost in costs) if costs else None,
+        compile_cpu_seconds=sum(cost.cpu_seconds for cost in costs) if costs else None,
+        temp_bytes=max((cost.temp_bytes for cost in costs if cost.temp_bytes is not None), default=temp_bytes),
+    )
+
+
+def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: Result) -> messages.Outputs | None:
+    run, limits = workers.run, workers.limits
+    if not setting.is_baseline:
+        if setting.is_ablation and result.is_same_program(run.results[BASELINE]):
+            return None
+        if not _can_compare_outputs(run, setting):
+            worker.ask(messages.Call(setting.name), limits.call)  # It may still hang or crash.
+            return None
+    folder, start = str(workers.scratch / "outputs"), time.monotonic()
+    message = messages.CheckOutputs(setting.name, folder, setting.is_baseline, run.header.options.tolerance)
+    outputs = worker.ask(message, limits.call)
+    if setting.is_baseline:
+        limits.baseline_call = (time.monotonic() - start) / 2
+    return outputs
+
+
+def _can_compare_outputs(run: RunFolder, setting: Setting) -> bool:
+    """Says why not, unless the baseline already has."""
+    if run.results[BASELINE].outputs is None or not setting.recipe.checks_outputs:
+        return False
+    ours, theirs = (
+        [run.capture_path(number) / unit.id / "inputs" for unit in run.captures[number].units]
+        for number in (0, setting.capture)
+    )
+    if len(ours) != len(theirs):
+        why = f"it ran {len(theirs)} programs where the baseline ran {len(ours)}"
+    elif ours != theirs and not all(
+        (other / file.name).is_file() and filecmp.cmp(file, other / file.name, shallow=False)
+        for folder, other in zip(ours, theirs, strict=True)
+        for file in folder.iterdir()
+    ):
+        why = "the workload gave it other inputs; make them with NumPy and a fixed seed"
+    else:
+        return True
+    run.note(f"The outputs of `{setting.name}` were not compared, because {why}. It may be computing something else.")
+    return False
+
+
+def _check_occurrences(run: RunFolder, setting: Setting, worker: Worker) -> None:
+    """Only newer versions can disable one run of a pass; the others take `algsimp:2` for an unknown name."""
+    before = {record.name: record.runs for record in run.results[BASELINE].passes}
+    for name in (name for name in setting.disabled if re.fullmatch(r".+:\d+", name)):
+        after = {record.name: record.runs for record in logs.passes(logs.our_part(worker.log))}
+        plain = name.rpartition(":")[0]
+        if after.get(plain) == before.get(plain):
+            raise WorkerFailed(
+                Status.FAILED,
+                f"XLA ignored `{name}`: {plain} ran {before.get(plain, 0)} times, as before. --disable counts every"
+                " run of a pass from 0, and this version may only be able to disable all of them.",
+            )

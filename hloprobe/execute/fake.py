@@ -1,0 +1,127 @@
+"""An executor that runs nothing. It plays back scripted times on a clock of its own, so strategies test exactly."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hloprobe.dump.logs import PassRecord
+from hloprobe.execute.protocol import NeedsCode, Work
+from hloprobe.hlo.fingerprint import fingerprint
+from hloprobe.hlo.parser import parse
+from hloprobe.run import records
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import BASELINE, ModuleRecord, Options, Profile, Result, Round, Samples, Setting, Status
+from hloprobe.worker.messages import Outputs
+
+UNIT, CALLS_A_ROUND = "jit_fn", 3
+# The share of a compile that comes before its optimized HLO.
+HLO_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Script:
+    """What one setting does."""
+
+    ms: Sequence[float] = (10.0,)  # A call, in each of its rounds in turn, and then again from the first.
+    hlo: str | None = None  # Optimized. By default, one kernel that no other setting has.
+    kernel_ms: dict[str, float] | None = None  # By default, the kernels share the call equally.
+    compile_seconds: float = 1.0
+    temp_bytes: int = 0
+    fails: bool = False
+    same_outputs: bool = True
+    changing_passes: frozenset[str] = frozenset()
+
+
+@dataclass
+class FakeExecutor:
+    run: Measurements
+    script_of: Callable[[Setting], Script]
+    passes: Sequence[PassRecord] = ()
+    needed_passes: set[str] = field(default_factory=set)
+    round_seconds: float = 0.1  # What a round costs beyond its calls.
+    clock: float = 0.0
+    compiled: list[str] = field(default_factory=list)
+    rounds_of: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        [baseline] = self.run.plan([Setting(BASELINE)])
+        if BASELINE not in self.run.results:
+            self.run.add_result(replace(self._compile(baseline, None), passes=tuple(self.passes)))
+
+    def now(self) -> float:
+        return self.clock
+
+    def compile(
+        self, settings: Sequence[Setting], deadline: float, needs_code: NeedsCode | None = None
+    ) -> Iterator[Result]:
+        in_time = itertools.takewhile(lambda _: self.clock < deadline, settings)
+        return (self._compile(setting, needs_code) for setting in in_time)
+
+    def changing_passes(self, settings: Sequence[Setting], deadline: float) -> dict[str, set[str]]:
+        return {setting.name: set(self.script_of(setting).changing_passes) for setting in settings}
+
+    def time(
+        self, settings: Sequence[Setting], confirming: Collection[str], profiled: Collection[str]
+    ) -> Iterator[Round]:
+        round_ = Round("fake")
+        self.clock += self.round_seconds
+        for setting in [self.run.setting(BASELINE), *settings]:
+            script = self.script_of(setting)
+            seconds = script.ms[self.rounds_of[setting.name] % len(script.ms)] / 1e3
+            self.rounds_of[setting.name] += 1
+            self.clock += CALLS_A_ROUND * seconds
+            round_.samples.append(Samples(setting.name, UNIT, "fake", [seconds] * CALLS_A_ROUND, [0] * CALLS_A_ROUND))
+            if setting.name in profiled:
+                round_.profiles.append(Profile(setting.name, UNIT, "fake", self._kernel_seconds(setting, seconds), 0.0))
+        yield round_
+
+    def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
+        seconds = {s.name: self.script_of(s).compile_seconds for s in [self.run.setting(BASELINE), *settings]}
+        self.clock += sum(seconds.values())
+        yield Round("fake", compile_seconds=seconds)
+
+    def capture_patched(self, files: dict[str, str]) -> int:
+        return self.run.add_variant({**self.run.manifest(0), "source": {**self.run.header.source, "overlay": files}})
+
+    def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
+        work(self.run, self, settings, deadline)
+
+    def failed_before(self) -> set[str]:
+        return self.needed_passes
+
+    def _compile(self, setting: Setting, needs_code: NeedsCode | None) -> Result:
+        script = self.script_of(setting)
+        self.clock += HLO_SHARE * script.compile_seconds
+        if script.fails:
+            return Result(setting.name, Status.FAILED, "The process crashed: Aborted.")
+        unique = f"f32[{self.run.header.settings.index(setting) + 2}]"
+        [module] = parse(script.hlo or f"ENTRY e {{ p = {unique} parameter(0)\n k = {unique} negate(p) }}")
+        self.run.modules[setting.name, UNIT] = module
+        record = ModuleRecord(UNIT, UNIT, UNIT, fingerprint(module), module.has_elided_constants)
+        result = Result(setting.name, Status.OK, modules=(record,), temp_bytes=script.temp_bytes, has_code=False)
+        if needs_code and not needs_code(result):
+            return result
+        self.clock += (1 - HLO_SHARE) * script.compile_seconds
+        self.compiled.append(setting.name)
+        outputs = Outputs(0.0, True, "", 1) if script.same_outputs else Outputs(0.5, False, "output 0 is off", 1)
+        seconds = script.compile_seconds
+        return replace(result, has_code=True, outputs=outputs, compile_seconds=seconds, compile_cpu_seconds=seconds)
+
+    def _kernel_seconds(self, setting: Setting, call_seconds: float) -> dict[str, float]:
+        if scripted := self.script_of(setting).kernel_ms:
+            return {name: ms / 1e3 for name, ms in scripted.items()}
+        ops = [i.name for i in self.run.optimized(setting.name, UNIT).entry.instructions if i.opcode != "parameter"]
+        return dict.fromkeys(ops, call_seconds / len(ops))
+
+
+def new_run(kind: str = "sweep", options: Options | None = None, platform: str = "cpu", calls: int = 1) -> Measurements:
+    """A run in memory, with a captured JAX function and nothing measured."""
+    source, machine = {"kind": "function", "path": "model.py"}, records.Machine("fake", "none", 1, "none")
+    header = records.Header(records.FORMAT, "", kind, [], "", "", machine, source, ["python"], "", options or Options())
+    environment = {"python": "3", "versions": {"jax": "1"}, "platform": platform, "device": platform, "devices": 1}
+    manifest = {"framework": "jax", "source": source, "environment": environment, "live": "", "env": {}, "notes": []}
+    run = Measurements(header, Path("run"))
+    run.add_capture(0, manifest | {"units": [{"id": UNIT, "name": UNIT, "calls": calls}]})
+    return run

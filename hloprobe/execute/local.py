@@ -1,0 +1,58 @@
+"""The executor that measures on this machine."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+
+from hloprobe.dump.folder import as_filename
+from hloprobe.execute import capturing, compiling, required_passes
+from hloprobe.execute.protocol import NeedsCode, Work
+from hloprobe.execute.timing import Timer
+from hloprobe.execute.workers import Workers
+from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
+
+
+class LocalExecutor:
+    """Needs a run whose baseline these workers have compiled. `Executor` says what each method does."""
+
+    def __init__(self, workers: Workers, started: float) -> None:
+        self.workers, self.run = workers, workers.run
+        self._started, self._timer = started, Timer(workers)
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def compile(
+        self, settings: Sequence[Setting], deadline: float, needs_code: NeedsCode | None = None
+    ) -> Iterator[Result]:
+        def compile_one(setting: Setting) -> Result | None:
+            left = deadline - self.now()
+            result = compiling.compile_setting(self.workers, setting, left, needs_code) if left > 0 else None
+            if result and result.status is Status.FAILED and setting.is_ablation and len(setting.disabled) == 1:
+                required_passes.remember(self.run.captures[0].environment, setting.disabled[0])
+            return result
+
+        return filter(None, self.workers.side_by_side(compile_one, settings))
+
+    def changing_passes(self, settings: Sequence[Setting], deadline: float) -> dict[str, set[str]]:
+        def discover(setting: Setting) -> tuple[str, set[str]]:
+            dumped = compiling.changing_passes(self.workers, setting) if self.now() < deadline else []
+            return setting.name, {p.name for p in self.run.results[BASELINE].passes if as_filename(p.name) in dumped}
+
+        return dict(self.workers.side_by_side(discover, settings))
+
+    def time(
+        self, settings: Sequence[Setting], confirming: Collection[str], profiled: Collection[str]
+    ) -> Iterator[Round]:
+        return self._timer.rounds(settings, confirming, profiled)
+
+    def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
+        yield self._timer.compile_round(settings)
+
+    def capture_patched(self, files: dict[str, str]) -> int:
+        return capturing.capture_variant(self.workers, {"overlay": files})
+
+    def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
+        work(self.run, self, settings, deadline)
+
+    def failed_before(self) -> set[str]:
+        return required_passes.recalled(self.run.captures[0].environment)

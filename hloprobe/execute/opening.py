@@ -1,0 +1,174 @@
+"""Opens a run for writing: a new one, or one to finish."""
+
+import dataclasses
+import itertools
+import os
+import platform
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+
+from hloprobe.errors import HloprobeError, remedy_for
+from hloprobe.execute import capturing, flags, workloads
+from hloprobe.execute.baseline import compile_baseline
+from hloprobe.execute.cluster import DaskExecutor
+from hloprobe.execute.local import LocalExecutor
+from hloprobe.execute.processes import cores
+from hloprobe.execute.workers import Workers
+from hloprobe.progress import Say
+from hloprobe.run.folder import RunFolder, cannot_write, is_run, locked
+from hloprobe.run.records import FORMAT, Header, Machine, Options
+
+DEFAULT_FOLDER = Path("hloprobe-runs")
+# These say how long to go on, so a resumed run may change them.
+_LIMITS = ("budget", "timeout")
+
+
+@dataclass
+class Request:
+    kind: str
+    source: workloads.Source | None  # None continues the run in `output`.
+    options: Options = field(default_factory=Options)
+    pythons: list[str] = field(default_factory=list)
+    output: Path | None = None
+    resume: bool = False
+    command: list[str] = field(default_factory=list)
+    in_process: capturing.InProcess | None = None
+    scheduler: str | None = None
+
+
+@contextmanager
+def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[LocalExecutor]:
+    """An executor for a run whose workload is captured and whose baseline is compiled."""
+    started = time.monotonic()
+    path = request.output or _default_path(request)
+    is_new, had_folder = not (request.resume and is_run(path)), path.exists()
+    if is_new:
+        RunFolder.check_unused(path)
+    run = None
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        with locked(path):
+            run = RunFolder.create(path, _header(request)) if is_new else _resumed(path, request)
+            with Workers(run, os.environ) as workers:
+                capturing.capture(workers, say, request.in_process)
+                say("Compiling the baseline")
+                compile_baseline(workers)
+                if request.scheduler:
+                    yield DaskExecutor(workers, started, request.scheduler, say)
+                else:
+                    yield LocalExecutor(workers, started)
+            run.header.complete = True
+            run.save_header()
+    except OSError as error:
+        raise HloprobeError(f"{error.strerror or error}: {error.filename or path}. {remedy_for(error)}") from None
+    except HloprobeError:
+        # A refused command measured nothing, and should not stand in the way of the corrected one.
+        if is_new and run and len(run.results) <= 1 and not run.rounds:
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                path.mkdir() if had_folder and request.output else DEFAULT_FOLDER.rmdir()
+        raise
+    except KeyboardInterrupt:
+        if resumable:
+            say(
+                "Stopped. What was measured is kept; finish it with:"
+                f" hloprobe {request.kind} {shlex.quote(str(path))} --resume",
+                keep=True,
+            )
+        raise
+
+
+def copied(run: Path, output: Path | None) -> Path:
+    """The run to add to: itself, or a copy if the user named another folder."""
+    if output is None or output.resolve() == run.resolve():
+        return run
+    RunFolder.check_unused(output)
+    try:
+        with locked(run):
+            shutil.copytree(run, output, ignore=shutil.ignore_patterns("scratch", "lock"), dirs_exist_ok=True)
+    except OSError as error:
+        raise cannot_write(output, error) from None
+    return output
+
+
+def this_machine() -> Machine:
+    processor = platform.processor() or platform.machine()
+    with suppress(OSError):
+        if named := re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()):
+            processor = named[1]
+    return Machine(platform.node(), processor, cores(), f"{platform.system()} {platform.machine()}")
+
+
+def _header(request: Request) -> Header:
+    if request.source is None:
+        raise HloprobeError(f"{request.output} is not a run. Give a workload, or the folder of a run to resume.")
+    return Header(
+        format=FORMAT,
+        hloprobe=metadata.version("hloprobe"),
+        kind=request.kind,
+        command=request.command,
+        directory=os.getcwd(),
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        machine=this_machine(),
+        source=request.source,
+        pythons=request.pythons or [workloads.interpreter(None)],
+        xla_flags=flags.users_flags(),
+        options=request.options,
+    )
+
+
+def _resumed(path: Path, request: Request) -> RunFolder:
+    run = RunFolder(path)
+    header, defaults = run.header, Options()
+    start_anew = "Leave that out to finish it, or start a new run."
+    if request.source not in (None, header.source):
+        raise HloprobeError(
+            f"{path} measures another workload or target, {workloads.title(header.source)}. {start_anew}"
+        )
+    if request.pythons != header.pythons[: len(request.pythons)]:
+        raise HloprobeError(f"{path} was measured with {header.pythons[0]}, not that interpreter. {start_anew}")
+    extends = request.kind == "fix" and header.kind == "sweep"
+    given = {k: v for k, v in vars(request.options).items() if v != getattr(defaults, k)}
+    for name, value in given.items():
+        if name not in _LIMITS and value != getattr(header.options, name) and not (extends and name == "cuts"):
+            raise HloprobeError(f"{path} was started with other options ({name.replace('_', '-')}). {start_anew}")
+    for file, text in run.sources.items():
+        if request.source and os.path.isfile(file) and Path(file).read_text(errors="replace").split() != text.split():
+            raise HloprobeError(
+                f"{file} has changed since {path} captured it."
+                " Start a new run, or give only the run to finish it as it was."
+            )
+    if request.kind == "fix" and header.kind not in ("sweep", "fix"):
+        raise HloprobeError(f"{path} compares versions, and `fix` works on one. Give it the workload, with --python.")
+    header.options = dataclasses.replace(dataclasses.replace(header.options, budget=None), **given)
+    header.kind, header.complete = "fix" if extends else header.kind, False
+    run.save_header()
+    return run
+
+
+def _default_path(request: Request) -> Path:
+    if request.source is None:
+        raise HloprobeError("Give a workload, as in `hloprobe sweep model.py`, or a run to resume.")
+    stem = re.sub(r"[^\w-]+", "_", Path(workloads.title(request.source)).stem)[:60] or "run"
+    taken = [
+        int(found[1]) for p in DEFAULT_FOLDER.glob(f"{stem}-*") if (found := re.fullmatch(rf"{stem}-(\d+)", p.name))
+    ]
+    if request.resume and taken:
+        return DEFAULT_FOLDER / f"{stem}-{max(taken)}"
+    for number in itertools.count(max(taken, default=0) + 1):
+        try:
+            (DEFAULT_FOLDER / f"{stem}-{number}").mkdir(parents=True)  # Atomic, if two commands start at once.
+            break
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise cannot_write(DEFAULT_FOLDER, error) from None
+    return DEFAULT_FOLDER / f"{stem}-{number}"

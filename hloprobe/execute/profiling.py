@@ -1,0 +1,62 @@
+"""Measures time per kernel, after a round's timed calls."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from hloprobe.dump.profile import Event, kernel_times, read_events
+from hloprobe.errors import HloprobeError
+from hloprobe.execute.processes import OutOfTime, Worker, WorkerFailed
+from hloprobe.execute.workers import Workers
+from hloprobe.hlo.kernels import kernels
+from hloprobe.run.records import Profile, Round, Setting
+from hloprobe.worker import messages
+
+# A long loop of tiny kernels makes a trace of gigabytes. These are about 10,000 and 300,000 events.
+USUAL_BYTES, MAX_BYTES = 1_000_000, 30_000_000
+_LOOPLESS_SECONDS = 60
+_TOO_MANY = "its loops run too many kernels to trace"
+
+
+def profile(
+    workers: Workers, round_: Round, setting: Setting, worker: Worker, load: Callable[[Worker], None] | None = None
+) -> None:
+    """Adds the setting's profiles to the round. One that fails is recorded as empty, and is not tried again."""
+    run = workers.run
+    modules = {record: run.optimized(setting.name, record.id) for record in run.results[setting.name].modules}
+    seconds = sum(min(s.seconds) for s in round_.samples if s.setting == setting.name)
+    has_loops = any(kernel.in_loop for module in modules.values() for kernel in kernels(module))
+    try:
+        if load:
+            load(worker)
+        calls, events = _trace(workers, worker, setting, seconds, has_loops)
+    except (WorkerFailed, HloprobeError) as failure:
+        workers.check_disk(str(failure))
+        why = _TOO_MANY if has_loops and isinstance(failure, OutOfTime) else str(failure).splitlines()[0].rstrip(".")
+        run.note(f"`{setting.name}` has no time per kernel: {why}.")
+        calls, events = 1, {}
+    for record, module in modules.items():
+        times = kernel_times(events.get(record.unit, []), module, calls)
+        profiles = [Profile(setting.name, record.id, t.device, t.kernels, t.unmatched) for t in times]
+        round_.profiles += profiles or [Profile(setting.name, record.id, "", {}, 0.0)]
+
+
+def _trace(
+    workers: Workers, worker: Worker, setting: Setting, seconds: float, has_loops: bool
+) -> tuple[int, dict[str, list[Event]]]:
+    """How many calls were traced, and each unit's events."""
+
+    def record(calls: int) -> dict[str, Path]:
+        limit = (workers.run.platform.profiler_start_seconds if has_loops else _LOOPLESS_SECONDS) + 10 * calls * seconds
+        paths = worker.ask(messages.Trace(setting.name, calls, str(workers.scratch)), limit)
+        return {unit: Path(path) for unit, path in paths.items()}
+
+    # Starting the profiler unsettles the allocator for a few calls, which a median of many leaves out.
+    calls = 1 if seconds > 1 else 3 if seconds > 0.02 else 5 if seconds > 0.005 else 9
+    paths = record(1 if has_loops else calls)
+    if has_loops:
+        size = sum(path.stat().st_size for path in paths.values())
+        if size > MAX_BYTES:
+            raise HloprobeError(_TOO_MANY)
+        calls = max(min(calls, USUAL_BYTES // max(size, 1)), 1)
+        paths = record(calls) if calls > 1 else paths
+    return calls, {unit: read_events(path) for unit, path in paths.items()}

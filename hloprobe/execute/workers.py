@@ -1,0 +1,142 @@
+"""Starts the workers of one run, each with its setting's interpreter, variables and flags."""
+
+import logging
+import re
+import shutil
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hloprobe.analysis.arguments import bound_parameters
+from hloprobe.dump.logs import PASS_LOGGING
+from hloprobe.execute import flags
+from hloprobe.execute.limits import Limits
+from hloprobe.execute.processes import Nursery, Worker, WorkerFailed, cores, free_memory
+from hloprobe.run.folder import RunFolder, write_whole
+from hloprobe.run.records import Result, Setting
+from hloprobe.worker import messages
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Without these, libtpu and TensorFlow ask a cloud metadata server who they are.
+OFFLINE = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
+# Several workers share a device, and none should leave logs about.
+_DEFAULTS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "TPU_LOG_DIR": "disabled"}
+_KEPT_LOG_CHARACTERS = 1 << 20
+_log = logging.getLogger(__name__)
+
+
+class Workers:
+    def __init__(self, run: RunFolder, environment: Mapping[str, str]) -> None:
+        self.run, self.limits = run, Limits(run.header.options)
+        self.scratch = run.path.resolve() / "scratch"
+        self.baseline_memory = 0
+        self._environment = environment
+        self._nurseries: dict[Hashable, Nursery] = {}
+        self._lock, self._closed = threading.Lock(), False
+
+    def __enter__(self) -> "Workers":
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        self.scratch.mkdir(exist_ok=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        for nursery in self._nurseries.values():
+            nursery.close()
+
+    def room(self, most: int) -> int:
+        """How many programs may be loaded at once."""
+        return max(1, min(most, free_memory() // max(2 * self.baseline_memory, 1)))
+
+    def nursery(self, python: str, framework: str | None, variables: dict[str, str]) -> Nursery:
+        """Variables may be read at import, so each set of them has an interpreter of its own."""
+        variables = {key: value for key, value in variables.items() if key != "XLA_FLAGS"}
+        key, header = (python, framework, tuple(sorted(variables.items()))), self.run.header
+        with self._lock:
+            if self._closed:
+                raise KeyboardInterrupt
+            if key not in self._nurseries:
+                preload = [".server", f".{framework}.replay"] if framework else [".server"]
+                target = (header.source.get("target") or {}).get("env", {})
+                logs = {**PASS_LOGGING, **{k: v for k, v in variables.items() if k == "TF_CPP_VMODULE"}}
+                whole = {**OFFLINE, **_DEFAULTS, **self._environment, **target, **variables, **logs}
+                whole["XLA_FLAGS"] = header.xla_flags
+                _log.debug("starting %s for %s, with %s", python, framework or "a capture", variables or "no variables")
+                self._nurseries[key] = Nursery(python, preload, whole, header.directory, self.scratch)
+            return self._nurseries[key]
+
+    def spawn(self, setting: Setting, extra_flags: Iterable[str] = ()) -> Worker:
+        run, capture, extra = self.run, self.run.captures[setting.capture], list(extra_flags)
+        variables = {**capture.env, **dict(setting.recipe.variables)}
+        nursery = self.nursery(run.header.pythons[setting.capture], capture.framework, variables)
+        if self._autotunes and capture.framework == "jax":
+            # Autotuning differs between compiles, and settings should differ only by their flags.
+            (cache := self.scratch / f"autotune-{setting.capture}").mkdir(exist_ok=True)
+            extra.append(f"{run.platform.autotune_cache_flag}={cache}")
+        xla_flags = flags.in_force(run, setting, extra)
+        _log.debug("a worker for %s: XLA_FLAGS=%s", setting.name, xla_flags)
+        return nursery.spawn({"XLA_FLAGS": xla_flags}, setting.recipe.cores)
+
+    def compile_message(self, setting: Setting, dump: Path | None = None, reuse: bool = True) -> messages.Compile:
+        """With `reuse`, an executable that an earlier worker saved is loaded in place of compiling."""
+        self._executables(setting).mkdir(parents=True, exist_ok=True)
+        cuts: dict[str, list[dict[str, Any]]] = {}
+        for cut in setting.cuts:
+            cuts.setdefault(cut.unit, []).append({"ops": cut.ops, "update": cut.update})
+        return messages.Compile(
+            program=setting.name,
+            folder=str(self.run.capture_path(setting.capture).resolve()),
+            manifest=self.run.manifest(setting.capture),
+            flags=setting.recipe.xla_flags,
+            cuts=cuts,
+            bind=bound_parameters(self.run.captures[setting.capture], setting.recipe.bound_arguments),
+            xla=setting.recipe.uses_xla,
+            executables=str(self._executables(setting)) if reuse else None,
+            dump=str(dump) if dump else None,
+        )
+
+    def is_saved(self, setting: Setting) -> bool:
+        """Whether any worker can load the setting's program, whatever its own flags."""
+        return all((self._executables(setting) / unit.id).exists() for unit in self.run.captures[setting.capture].units)
+
+    def failed(self, setting: Setting, worker: Worker, failure: WorkerFailed) -> Result:
+        """The record of a failure. The worker's log goes into the run."""
+        self.check_disk(f"{failure}{worker.log}")
+        _log.debug("%s failed: %s", setting.name, failure)
+        write_whole(self.run.log_path(setting.name), f"{worker.log[-_KEPT_LOG_CHARACTERS:]}\n{failure}\n".encode())
+        return Result(setting.name, failure.status, str(failure), flags.in_force(self.run, setting))
+
+    def check_disk(self, said: str) -> None:
+        """A full disk must not go on record as a setting's failure."""
+        if re.search("No space left|Disk quota|File too large", said) or shutil.disk_usage(self.scratch).free < 1 << 16:
+            raise OSError(28, "No space left on device", str(self.run.path))
+
+    def side_by_side(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+        """Results as they arrive, from as many compiles at once as the platform and the memory allow."""
+        width = 1 if self._autotunes or self.run.platform.one_process else self.room(cores())
+        with ThreadPoolExecutor(width) as pool:
+            futures = [pool.submit(work, item) for item in items]
+            try:
+                for future in as_completed(futures):
+                    yield future.result()
+            except BaseException as error:
+                pool.shutdown(wait=False, cancel_futures=True)
+                if not isinstance(error, Exception):
+                    self.close()  # Or the pool would wait for a worker that hangs.
+                raise
+
+    @property
+    def _autotunes(self) -> bool:
+        return bool(self.run.platform.autotune_cache_flag) and self.run.has_device
+
+    def _executables(self, setting: Setting) -> Path:
+        return self.scratch / "executables" / self.run.setting_path(setting.name).name

@@ -1,0 +1,107 @@
+"""Works out what kind of workload the user named, and prepares it for a worker."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hloprobe.errors import HloprobeError
+from hloprobe.execute import hlo_workloads
+from hloprobe.worker.sources import EXAMPLE
+
+Source = dict[str, Any]
+
+_HAS_FRAMEWORK = "import importlib.util as u, sys; sys.exit(not (u.find_spec('jax') or u.find_spec('tensorflow')))"
+
+
+def named(workload: str, module: str | None = None, inputs: str | None = None) -> Source:
+    """`file.py[:function]`, `package.module[:function]`, an HLO or StableHLO file, a dump or a SavedModel."""
+    where, name = workload, "workload"
+    if not os.path.exists(workload) and (split := re.fullmatch(r"(.+):(\w+)", workload)):
+        where, name = split[1], split[2]
+    path = Path(where).expanduser()
+    inputs = inputs and os.path.abspath(inputs)
+    if (path / "saved_model.pb").is_file():
+        return {"kind": "saved_model", "path": os.path.abspath(path), "signature": module, "inputs": inputs}
+    if path.exists() and path.suffix != ".py" and not (path.is_dir() and where != workload):
+        return {
+            "kind": "file",
+            "path": os.path.abspath(hlo_workloads.locate(path, module)),
+            "inputs": inputs,
+            "wanted": module,
+        }
+    if inputs:
+        raise HloprobeError("--inputs is for HLO files and SavedModels. A Python workload returns its own arguments.")
+    if path.is_file():
+        return {"kind": "function", "path": os.path.abspath(path), "name": name}
+    if re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", where) and path.suffix not in (
+        ".py",
+        ".hlo",
+        ".txt",
+        ".mlir",
+        ".pb",
+    ):
+        return {"kind": "function", "path": where, "name": name}
+    raise HloprobeError(f"{where} does not exist. Give the path of a workload file.\n\n{EXAMPLE}")
+
+
+def script(command: Sequence[str], module: str | None) -> tuple[Source, str | None]:
+    """The script of `python [options] script.py ARGS`, and the interpreter if the command names one."""
+    argv, python = list(command), None
+    if argv and re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(argv[0])):
+        python = argv.pop(0)
+        while argv and argv[0] in ("-u", "-B", "-O", "-q"):
+            argv.pop(0)
+    if (
+        not argv
+        or (argv[0] != "-m" and (argv[0].startswith("-") or not (python or argv[0].endswith(".py"))))
+        or argv == ["-m"]
+    ):
+        raise HloprobeError("After `--`, give a Python command: -- python train.py ARGS, or -- python -m package ARGS.")
+    if argv[0] != "-m" and not os.path.exists(argv[0]):
+        raise HloprobeError(f"{argv[0]} does not exist. Give the script's path after `-- python`.")
+    if python and os.sep not in python:
+        # A bare `python` outside the environment that holds hloprobe often has no framework at all.
+        found = shutil.which(python)
+        usable = (
+            found and subprocess.run([found, "-c", _HAS_FRAMEWORK], capture_output=True, check=False).returncode == 0
+        )
+        python = found if usable else None
+    return {"kind": "script", "argv": argv, "module": module}, python
+
+
+def interpreter(python: str | None) -> str:
+    if python is None:
+        return sys.executable
+    path = Path(python).expanduser()
+    found = shutil.which(str(path / "bin" / "python") if path.is_dir() else str(path) if os.sep in python else python)
+    if found is None:
+        raise HloprobeError(
+            f"{python} is not a program. Give --python the path of an interpreter, or of its environment."
+        )
+    return os.path.abspath(found)  # Resolving links would lead out of a virtual environment.
+
+
+def title(source: Source) -> str:
+    if source["kind"] == "script":
+        return str(source["argv"][1] if source["argv"][0] == "-m" else os.path.basename(source["argv"][0]))
+    return str(os.path.basename(source.get("path") or source["name"]))
+
+
+def likely_framework(source: Source) -> str:
+    """Only a guess, to start importing early."""
+    path = source["argv"][0] if source["kind"] == "script" else source.get("path", "")
+    if source["kind"] in ("script", "function") and os.path.isfile(path):
+        text = Path(path).read_bytes()
+        return "tensorflow" if re.search(rb"(import|from) (tensorflow|keras)", text) and b"jax" not in text else "jax"
+    return "tensorflow" if source["kind"] == "saved_model" else source.get("framework", "jax")
+
+
+def for_worker(source: Source, scratch: Path, note: Callable[[str], None]) -> Source:
+    if source["kind"] != "file":
+        return source
+    return {**source, **hlo_workloads.prepare(Path(source["path"]), source["wanted"], scratch, note)}

@@ -1,1 +1,0 @@
-"""Plans settings, drives workers, times and searches; writes a run."""

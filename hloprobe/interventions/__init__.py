@@ -1,0 +1,30 @@
+"""The changes that a setting can make. To add one, write its file and name it in AnyIntervention."""
+
+from hloprobe.interventions.base import Audience, Intervention, Recipe, recipe_of
+from hloprobe.interventions.bind import Bind
+from hloprobe.interventions.captures import OtherCapture, PatchedSource
+from hloprobe.interventions.cut import Cut
+from hloprobe.interventions.flag import Flag
+from hloprobe.interventions.passes import DisablePasses
+from hloprobe.interventions.threads import Threads
+from hloprobe.interventions.variable import Variable
+from hloprobe.interventions.without_xla import WithoutXla
+
+AnyIntervention = DisablePasses | Flag | Variable | Threads | Cut | Bind | WithoutXla | OtherCapture | PatchedSource
+
+__all__ = [
+    "AnyIntervention",
+    "Audience",
+    "Bind",
+    "Cut",
+    "DisablePasses",
+    "Flag",
+    "Intervention",
+    "OtherCapture",
+    "PatchedSource",
+    "Recipe",
+    "Threads",
+    "Variable",
+    "WithoutXla",
+    "recipe_of",
+]

@@ -1,0 +1,66 @@
+"""What every intervention has: a name, a way to apply it, advice, and its fields, which are its record in a run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from typing import TYPE_CHECKING, ClassVar
+
+import msgspec
+
+if TYPE_CHECKING:
+    from hloprobe.interventions.cut import Cut
+
+DISABLE_FLAG = "--xla_disable_hlo_passes"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to compile and run a setting. The default is the baseline's."""
+
+    disabled: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    variables: tuple[tuple[str, str], ...] = ()
+    cores: int | None = None
+    cuts: tuple["Cut", ...] = ()
+    bound_arguments: tuple[str, ...] = ()
+    uses_xla: bool = True
+    capture: int = 0
+    checks_outputs: bool = True
+
+    @property
+    def xla_flags(self) -> list[str]:
+        return [*self.flags, *([f"{DISABLE_FLAG}={','.join(self.disabled)}"] if self.disabled else [])]
+
+
+@dataclass(frozen=True)
+class Audience:
+    """What advice depends on."""
+
+    has_compiler_options: bool  # Whether one function can have options of its own.
+    already_disabled: tuple[str, ...]  # By the user's XLA_FLAGS.
+
+
+class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
+    # Whether all of its effect is in the compiled program, which can then run in any process.
+    only_changes_code: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        """The name of a setting that does only this."""
+        raise NotImplementedError
+
+    @property
+    def action(self) -> str:
+        """The subject of "... is 2x faster"."""
+        return f"`{self.name}`"
+
+    def apply(self, recipe: Recipe) -> Recipe:
+        raise NotImplementedError
+
+    def advice(self, audience: Audience) -> list[str]:
+        """How users get the same effect themselves. Lines that start with four spaces are code."""
+        raise NotImplementedError
+
+
+def recipe_of(interventions: Iterable[Intervention]) -> Recipe:
+    return reduce(lambda recipe, intervention: intervention.apply(recipe), interventions, Recipe())

@@ -1,0 +1,30 @@
+from dataclasses import replace
+
+from hloprobe.interventions.base import Audience, Intervention, Recipe
+
+
+class Cut(Intervention, frozen=True, tag="cut"):
+    """Puts one barrier around the values of these source ops."""
+
+    only_changes_code = True
+    unit: str
+    ops: tuple[str, ...]
+    place: str
+    update: str = ""  # A later op whose buffer goes behind the barrier too, so that it waits for these reads.
+
+    @property
+    def short_place(self) -> str:
+        return self.place.rpartition("/")[2] or self.place
+
+    @property
+    def name(self) -> str:
+        return f"cut {self.short_place}"
+
+    def apply(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, cuts=(*recipe.cuts, self))
+
+    def advice(self, audience: Audience) -> list[str]:
+        """For a cut whose source is not at hand. With it, the advice is an edit."""
+        if self.update:
+            return [f"Put the value read at {self.place}, and the buffer that it is read from, behind one barrier."]
+        return [f"Put a barrier around the value computed at {self.place} (source op {', '.join(self.ops[:3])})."]

@@ -1,0 +1,20 @@
+import shlex
+from dataclasses import replace
+
+from hloprobe.interventions.base import Audience, Intervention, Recipe
+
+
+class Flag(Intervention, frozen=True, tag="flag"):
+    """Adds one flag to XLA_FLAGS."""
+
+    flag: str
+
+    @property
+    def name(self) -> str:
+        return self.flag
+
+    def apply(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, flags=(*recipe.flags, self.flag))
+
+    def advice(self, audience: Audience) -> list[str]:
+        return [f"    XLA_FLAGS={shlex.quote(self.flag)}"]

@@ -1,0 +1,35 @@
+import json
+import shlex
+from dataclasses import replace
+
+from hloprobe.interventions.base import DISABLE_FLAG, Audience, Intervention, Recipe
+
+
+class DisablePasses(Intervention, frozen=True, tag="disable"):
+    """Compiles without these passes."""
+
+    only_changes_code = True
+    passes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return ",".join(self.passes)
+
+    @property
+    def action(self) -> str:
+        return f"Disabling `{self.name}`"
+
+    def apply(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, disabled=recipe.disabled + self.passes)
+
+    def advice(self, audience: Audience) -> list[str]:
+        everywhere = f"    XLA_FLAGS={shlex.quote(f'{DISABLE_FLAG}={self.name}')}"
+        if not audience.has_compiler_options:
+            return [everywhere]
+        # The option replaces the list from XLA_FLAGS, so it must repeat the user's.
+        options = json.dumps({"xla_disable_hlo_passes": ",".join(audience.already_disabled + self.passes)})
+        return [
+            f"    jax.jit(fn, compiler_options={options})",
+            "That affects this function alone. For the whole process:",
+            everywhere,
+        ]

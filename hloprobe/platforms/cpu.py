@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+
+from hloprobe.platforms.base import Platform
+
+_EXPANDER, _HOISTING = "cse_barrier_expander", "small-while-loop-hoisting"
+
+
+def _barrier_needs(passes: Sequence[str], has_loops: bool) -> tuple[str, ...]:
+    """Some versions drop barriers before they fuse. Keeping them breaks loops, unless hoisting is off too."""
+    if _EXPANDER not in passes or "fusion" not in passes[passes.index(_EXPANDER) :]:
+        return ()
+    return (_EXPANDER, _HOISTING) if has_loops and _HOISTING in passes else (_EXPANDER,)
+
+
+CPU = Platform(
+    "cpu",
+    shares_a_process=True,
+    dumps_before_code=True,
+    profiler_start_seconds=4.0,
+    logs_fusion_reasons=True,
+    barrier_needs=_barrier_needs,
+)

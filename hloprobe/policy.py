@@ -1,0 +1,98 @@
+"""Every threshold that decides what is tried, timed or claimed, with its reason. Times are in seconds."""
+
+# Verdicts
+
+MIN_ROUNDS = 3  # Two rounds give an interval too wide to say anything.
+MAX_ROUNDS = 30
+# The interval is looked at after every round. At this level for each look, all the looks from
+# MIN_ROUNDS to MAX_ROUNDS together cover the truth 95% of the time; the tests simulate that.
+ALPHA_PER_LOOK = 0.006
+# A spread estimated from fewer rounds than this is too rough to give up on.
+FUTILITY_ROUNDS = 8
+# At this spread between rounds, MAX_ROUNDS no longer show that a difference is within 5%.
+NOISY_SPREAD = 0.09
+
+# Races
+
+# "36x [9.6, 135]" is no answer. A win is timed until its interval is within this factor of its figure.
+WIN_PRECISION = 1.25
+# With no --budget, "not faster" is settled at this many times --min-effect. Halving it takes four times the rounds.
+BOUND_EFFECTS = 2
+# With no --budget, rounds that cannot show a win stop after this long.
+PATIENCE = 30.0
+# One round can be off by a quarter, so a setting stays in a heat while it has this share of the leader's speed.
+CLOSE_TO_LEADER = 0.75
+# A winner's kernel times name the culprit, and one profile can hold a stall.
+WINNER_PROFILES = 3
+
+# Bounds
+
+# Temporaries cost page faults and cache outside any changed kernel. Two programs are alike in memory within this
+# factor, or within this many bytes, which a cache holds.
+ALIKE_MEMORY, CACHED_BYTES = 1.25, 1 << 18
+# A pass that takes this share of the baseline's compile may be worth disabling for that alone.
+SLOW_PASS_SHARE = 0.25
+
+# Rounds
+
+# Each setting is called for about this long in a round. A shared process is quieter, and needs less.
+SLICE, SHARED_SLICE = 0.2, 0.1
+# A program far faster than the baseline is timed in bursts of this share of the baseline's call, up to this long.
+BURST_SHARE, MAX_BURST = 0.4, 0.02
+# A median needs three calls; past the most, a fresh process tells more than another call.
+MIN_CALLS, MAX_CALLS = 3, 40
+# Programs in one round, with the baseline. More would hold more memory, and put paired calls further apart.
+MAX_PROCESSES, MAX_SHARING = 9, 16
+
+# Limits. An ablation can hang, and these let the rest go on.
+
+BASELINE_LIMIT = 3600.0
+COMPILE_LIMIT, COMPILE_LIMIT_FACTOR = 60.0, 20  # At least the first, and this many times the baseline's.
+CALL_LIMIT, CALL_LIMIT_FACTOR = 5.0, 100
+# What any compile may take, even past a budget. A slower one cannot win on compile time either.
+FAIR_COMPILE, FAIR_COMPILE_FACTOR = 10.0, 3
+
+# Budgets: the share of the time left that compiling may take, so that some is left to time what it made.
+
+SWEEP_COMPILE_SHARE, SCREEN_COMPILE_SHARE, CUT_COMPILE_SHARE = 0.5, 0.3, 0.9
+
+# Blame
+
+# A culprit's excess is at least this share of the module's time.
+CULPRIT_SHARE = 0.03
+# With no sign of waste in the HLO the profile stands alone. It must then show this ratio, which is
+# beyond a profile's noise, and this share of all that was lost.
+CLEAR_RATIO, UNEXPLAINED_SHARE = 1.25, 0.25
+# Waste is named as the cause when it is this share of a kernel's arithmetic.
+WASTE_SHARE = 0.3
+
+# Cuts
+
+# A sweep tests waste by a cut when its kernels take this share of the time, and `fix` when they take this one.
+SWEEP_SUSPECT_SHARE, FIX_SUSPECT_SHARE = 0.08, 0.02
+# A kernel with no waste to go by is cut inside when it takes this share.
+HOT_KERNEL_SHARE = 0.2
+# Each of these costs a compile.
+MAX_SUSPECTS, MAX_CUTS_A_SUSPECT, MAX_CANDIDATES, MAX_FIX_STEPS, MAX_RIVALS = 3, 4, 5, 3, 2
+# Each further cut, and a flag in place of cuts, must be this much faster to be worth its trouble.
+WORTH = 1.1
+# A patch is offered if its copy shows the cuts' speed-up to this power: large ratios vary more between rounds.
+PATCH_KEEPS = 0.7
+# With no --budget, no new step of `fix` starts after this long; with one, this share is left for confirming.
+FIX_SECONDS, FIX_CONFIRMING_SHARE = 40.0, 0.35
+
+# Searches
+
+SEARCH_SECONDS = 240.0
+# No new combination is tried after this share of the time, so that the best can be confirmed.
+SEARCH_SHARE = 0.7
+SEARCH_BATCH = 16
+
+# Answers
+
+# A speed-up that fresh rounds have not confirmed is named when it is this large, and this far beyond a confirmed one.
+LARGE_GAIN = 1.25
+# One compile's processor time varies by a third, and less than half a second is not worth a flag.
+COMPILE_GAIN, COMPILE_GAIN_SECONDS = 2.0, 0.5
+# Temporaries are counted exactly, but a smaller saving is not worth a flag.
+MEMORY_GAIN, MEMORY_GAIN_BYTES = 1.5, 1 << 20

@@ -1,0 +1,198 @@
+"""The answer in words: what was found or, if nothing was, what was tried and what is still possible."""
+
+import math
+import shlex
+
+from hloprobe.analysis.answer import Answer, Step
+from hloprobe.analysis.verdicts.coverage import Coverage
+from hloprobe.analysis.verdicts.objectives import Gain, parts
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.verdicts.statistics import Verdict
+from hloprobe.analysis.wording import count, duration, ratio, size, some
+from hloprobe.report.estimated import estimated
+from hloprobe.report.phrases import action, regressed, speedup, times, versions
+from hloprobe.run.records import BASELINE, Objective
+
+_BETTER = {
+    Objective.TIME: "faster",
+    Objective.COMPILE_TIME: "faster to compile",
+    Objective.MEMORY: "smaller in temporaries",
+}
+
+
+def headline(answer: Answer, with_culprit: bool = True) -> list[str]:
+    """The most important sentence first."""
+    study = answer.study
+    gains = [_gain(answer, gain) for gain in answer.other_gains]
+    if study.run.header.compile_only:
+        return estimated(study) + gains
+    if all(standing.coverage is Coverage.FAILED for standing in answer.standings):
+        return ["No setting was measured."]
+    if study.run.header.kind == "compare":
+        return [_compared(answer), *(map(regressed, answer.culprits[:1]) if with_culprit else ())]
+    said = [_win(answer, outcome) for outcome in answer.wins]
+    if win := answer.unconfirmed_win:
+        rounds = count(len(win.log_ratios), "round")
+        said.append(f"{action(win.setting)} looks {speedup(win)} faster after {rounds}, but that is unconfirmed.")
+    if win := answer.win_with_other_outputs:
+        said.append(
+            f"{action(win.setting)} is {speedup(win)} faster, but it changes the outputs, so it is not recommended."
+        )
+    said += _culprit(answer, with_culprit)
+    if answer.wins:
+        return said + gains + _left_out(answer)
+    bound = _bound(answer, after_a_finding=bool(said or gains))
+    return said + gains + bound + _left_out(answer)
+
+
+def findings(answer: Answer) -> list[str]:
+    """What --search and --explain-outputs found."""
+    said, tried = [], count(combinations_tried(answer), "combination")
+    if best := answer.best_searched:
+        said.append(
+            f"Best, after {tried}: `{best.outcome.name}`,"
+            f" {times(best.factor, best.interval)} {_BETTER[best.objective]}.{_its_price(best.outcome)}"
+        )
+    elif answer.study.run.header.options.search:
+        better = _BETTER[answer.study.run.header.options.objective]
+        said.append(f"The search tried {tried}, and confirmed no set of passes and flags to be {better}.")
+    for change in answer.output_changes or ():
+        how = "It rewrites no source op, so it is probably needed for correctness."
+        if change.source:
+            how = f"With it, {some(change.ops, 3)} at {some(change.source, 3)} are not computed as written."
+        said.append(f"`{','.join(change.outcome.setting.disabled)}` changes the result. {change.outcome.message} {how}")
+    if answer.output_changes == []:
+        said.append("No pass changes the outputs beyond the tolerance.")
+    return said
+
+
+def combinations_tried(answer: Answer) -> int:
+    run = answer.study.run
+    return sum(parts(setting) > 1 and setting.name in run.results for setting in run.header.settings)
+
+
+def next_command(answer: Answer) -> str:
+    run = answer.study.run
+    path, step = shlex.quote(str(run.path)), answer.next_step
+    if step is Step.SEE_CHANGES:
+        changed = (
+            o for o in answer.study.ranked if o.result and o.result.modules and o.verdict is not Verdict.IDENTICAL
+        )
+        if outcome := answer.fix.outcome if answer.fix else next(changed, None):
+            return f"hloprobe diff {path} {shlex.quote(f'{run.path}:{outcome.name}')}"
+    return {
+        Step.FINISH: f"hloprobe {run.header.kind} {path} --resume",
+        Step.TIME_LONGER: f"hloprobe {run.header.kind} {path} --resume --budget 120",
+        Step.FIX: f"hloprobe fix {path}",
+        Step.APPLY_PATCH: f"git apply {shlex.quote(str(run.path / 'fix.patch'))}",
+        Step.REPORT_TO_XLA: f"hloprobe repro {path} -o repro",
+    }.get(step, f"hloprobe show {path}")
+
+
+def _win(answer: Answer, outcome: Outcome) -> str:
+    baseline = duration(answer.study.baseline_ms or 0)
+    return f"{action(outcome.setting)} is {speedup(outcome)} faster than the baseline's {baseline}."
+
+
+def _culprit(answer: Answer, named: bool) -> list[str]:
+    """The worst one behind the win that the headline gave."""
+    win = next((o for o in answer.wins if o.setting.recipe.uses_xla), None)
+    culprit = next((c for c in answer.culprits if not (win and c.outputs_differ)), None)
+    if culprit is None:
+        return ["No changed kernel clearly accounts for it, so there is no culprit."] if win else []
+    is_the_wins = win is None or any(c.setting == win.name and c.overlaps(culprit) for c in answer.culprits)
+    return (
+        [regressed(culprit) if is_the_wins else f"Against `{culprit.setting}`, {regressed(culprit)}"] if named else []
+    )
+
+
+def _gain(answer: Answer, gain: Gain) -> str:
+    baseline, result, subject = answer.study.run.results[BASELINE], gain.outcome.result, action(gain.outcome.setting)
+    assert result, "a gain is measured"
+    if gain.objective is Objective.MEMORY:
+        said = (
+            f"{subject} needs {size(result.temp_bytes or 0)} of temporaries, against {size(baseline.temp_bytes or 0)}."
+        )
+    elif gain.is_confirmed:
+        said = f"{subject} compiles {times(gain.factor, gain.interval)} faster."
+    else:
+        after, before = (duration((r.compile_cpu_seconds or 0) * 1e3) for r in (result, baseline))
+        said = (
+            f"{subject} compiles {ratio(gain.factor)}x faster: {after} of processor time against {before},"
+            " in one compile each."
+        )
+    return said + _its_price(gain.outcome)
+
+
+def _its_price(outcome: Outcome) -> str:
+    if outcome.verdict is Verdict.SLOWER and outcome.speedup:
+        return f" But the program then runs {ratio(1 / outcome.speedup)}x slower."
+    return ""
+
+
+def _bound(answer: Answer, after_a_finding: bool) -> list[str]:
+    """How much the settings that were tried can still gain."""
+    tried = [s for s in answer.standings if s.could_be_advice and s.outcome is not answer.unconfirmed_win]
+    known = [standing.max_gain for standing in tried if standing.max_gain is not None]
+    noun = _noun(answer)
+    if not any(s.coverage is not Coverage.IDENTICAL and s.max_gain for s in tried) and len(known) < len(tried):
+        return [] if after_a_finding else [f"Nothing can be said yet: no {noun} was timed for long enough."]
+    if not known:
+        return [] if after_a_finding else [f"No {noun} that keeps the outputs was measured."]
+    largest = max(known)
+    other = "other " if answer.unconfirmed_win or answer.win_with_other_outputs else ""
+    if largest <= 1:
+        claim = f"{other}{noun} makes it run faster"
+    elif largest < 1.5:
+        claim = f"{other}{noun} gains more than {math.ceil(round((largest - 1) * 100, 6))}% in run time"
+    else:
+        claim = f"{other}{noun} is confirmed to be faster, but a gain of up to {ratio(largest)}x is still possible"
+    nearest = next(standing.outcome for standing in tried if standing.max_gain == largest)
+    if nearest.interval and nearest.interval[0] > 1 and nearest.verdict is Verdict.INCONCLUSIVE:
+        claim += f"; `{nearest.name}` measured {speedup(nearest)}, too near --min-effect to confirm"
+    if len(known) < len(tried):
+        return [f"Of the {len(known)} that were judged, no {claim}."]
+    is_clear = largest <= 1 + answer.study.run.header.options.min_effect and not after_a_finding
+    return ["Nothing regressed.", f"No {claim}."] if is_clear else [f"No {claim}."]
+
+
+def _left_out(answer: Answer) -> list[str]:
+    """What was not timed, and why. Beside a win, only what could still beat it."""
+    said, options = [], answer.study.run.header.options
+    if (bounded := answer.having(Coverage.BOUNDED)) and not answer.wins:
+        share = math.floor(100 * max(standing.changed_share or 0 for standing in bounded)) + 1
+        one = len(bounded) == 1
+        said.append(
+            f"{count(len(bounded), 'setting')} {'changes' if one else 'change'} under {share}% of the time,"
+            f" by an estimate from the baseline's profile, and {'was' if one else 'were'} not timed."
+        )
+    if not_run := [standing for standing in answer.having(Coverage.NOT_RUN) if standing.could_be_advice]:
+        subject = f"{count(len(not_run), 'setting')} {'was' if len(not_run) == 1 else 'were'}"
+        if options.objective is Objective.TIME or any(standing.outcome.result is None for standing in not_run):
+            path = shlex.quote(str(answer.study.run.path))
+            said.append(f"{subject} not run: resume with `hloprobe {answer.study.run.header.kind} {path} --resume`.")
+        else:
+            said.append(f"{subject} compiled and not timed, since the objective is {options.objective}.")
+    brief = [s for s in answer.unbounded if s.coverage is Coverage.TIMED and s.outcome is not answer.unconfirmed_win]
+    if brief and not answer.wins:
+        said.append(f"{count(len(brief), 'setting')} had too few rounds to rule out a gain.")
+    return said
+
+
+def _noun(answer: Answer) -> str:
+    """ "No pass" is a claim about all of them, so it is kept for a sweep of all of them."""
+    is_every_pass = not answer.study.run.header.options.names_settings
+    return "pass" if is_every_pass and all(s.outcome.setting.is_ablation for s in answer.standings) else "setting tried"
+
+
+def _compared(answer: Answer) -> str:
+    study, outcome = answer.study, answer.standings[0].outcome
+    old, new = (versions(study, number) for number in (0, outcome.setting.capture))
+    verdict = outcome.timing.verdict if outcome.timing else outcome.verdict
+    differs = ", and its outputs differ" if outcome.verdict is Verdict.DIFFERS else ""
+    if verdict in (Verdict.FASTER, Verdict.SLOWER) and outcome.speedup:
+        factor = ratio(max(outcome.speedup, 1 / outcome.speedup))
+        both = f"{duration(outcome.ms or 0)} against {duration(study.baseline_ms or 0)}"
+        return f"{new} is {factor}x {verdict} than {old}, {both}{differs}."
+    so_far = f", at {speedup(outcome)} the speed" if outcome.speedup else ""
+    return f"{new} against {old}: {verdict}{so_far}{differs}."

@@ -1,0 +1,104 @@
+"""Pieces of sentences that several views share."""
+
+from hloprobe.analysis.blame.culprits import Culprit
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.coverage import Coverage, Standing
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.verdicts.statistics import Verdict
+from hloprobe.analysis.wording import count, duration, ratio, some
+from hloprobe.run.records import BASELINE, Setting
+
+
+def action(setting: Setting) -> str:
+    """The subject of "... is 2x faster"."""
+    if setting.cuts:
+        return f"Cutting at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}"
+    return setting.interventions[0].action if setting.is_ablation else f"`{setting.name}`"
+
+
+def label(setting: Setting) -> str:
+    """For use after "without", if it is an ablation; it may have been named by a flag."""
+    return ",".join(setting.disabled) if setting.is_ablation else setting.name
+
+
+def times(factor: float, interval: tuple[float, float] | None) -> str:
+    return f"{ratio(factor)}x" + (f" [{ratio(interval[0])}, {ratio(interval[1])}]" if interval else "")
+
+
+def speedup(outcome: Outcome) -> str:
+    return times(outcome.speedup, outcome.interval) if outcome.speedup else ""
+
+
+def verdict(standing: Standing, min_effect: float) -> str:
+    """The verdict or, where that is `inconclusive`, the part that is known."""
+    if standing.outcome.verdict is not Verdict.INCONCLUSIVE:
+        return standing.outcome.verdict
+    if standing.coverage is not Coverage.TIMED:
+        return standing.coverage.replace("-", " ")
+    if standing.max_gain and standing.max_gain <= 1 + min_effect:
+        return "not faster"
+    return standing.outcome.verdict
+
+
+def opening(study: Study) -> str:
+    """What was measured, where, and how long it takes."""
+    environment, result = study.environment, study.run.results.get(BASELINE)
+    if environment is None or result is None:
+        return "The baseline was not compiled."
+    passes = [record for record in result.passes if not record.pipeline]
+    changed = f" {sum(bool(p.changed) for p in passes)} of {len(passes)} passes change this program." if passes else ""
+    modules = some([record.name for record in result.modules], 2)
+    return f"{modules} on {environment.device} ({versions(study)}): {_baseline_time(study)}.{changed}"
+
+
+def is_total(study: Study) -> bool:
+    """Whether times are sums over the calls that a script made."""
+    return 0 in study.run.captures and sum(unit.calls for unit in study.run.captures[0].units) > 1
+
+
+def versions(study: Study, capture: int = 0) -> str:
+    captured = study.run.captures.get(capture)
+    return " ".join(next(iter(captured.environment.versions.items()))) if captured else "an unknown version"
+
+
+def regressed(culprit: Culprit) -> str:
+    where = f", at {culprit.source[0]}" if culprit.source else ""
+    why = culprit.explanation[0].lower() + culprit.explanation[1:].rstrip(".")
+    return f"{some([f'`{name}`' for name in culprit.kernels])} regressed{where}: {why}."
+
+
+def evidence(culprit: Culprit) -> str:
+    if culprit.proof:
+        return (
+            "Proven: with every fusion pass left on,"
+            f" `{culprit.proof.setting}` recovers {culprit.proof.recovered:.0%} of the loss."
+        )
+    if culprit.is_against_a_cut:
+        return "Suspected: the cut is faster than the baseline, but was not shown to beat the flags that it needs."
+    return "Suspected: the profile points here, and no cut has confirmed it."
+
+
+def distinct(culprits: list[Culprit]) -> list[tuple[Culprit, list[str]]]:
+    """Each culprit once, with the other settings that expose it."""
+    groups: list[tuple[Culprit, list[str]]] = []
+    for culprit in culprits:
+        group = next((g for g in groups if g[0].overlaps(culprit) and g[0].setting != culprit.setting), None)
+        if group is None:
+            groups.append((culprit, []))
+        elif not culprit.outputs_differ and culprit.setting not in group[1]:
+            group[1].append(culprit.setting)
+    return groups
+
+
+def _baseline_time(study: Study) -> str:
+    if not study.baseline_ms:
+        return "not timed"
+    if not is_total(study):
+        return duration(study.baseline_ms)
+    seconds, units = study.call_seconds(BASELINE), study.run.captures[0].units
+    each = [
+        f"{count(unit.calls, 'call')} of {f'{unit.name} at ' if len(units) > 1 else ''}"
+        + duration(seconds.get(unit.id, 0) * 1e3)
+        for unit in sorted(units, key=lambda unit: -unit.calls * seconds.get(unit.id, 0))
+    ]
+    return f"{duration(study.baseline_ms)} in total, for {some(each, 3)}"

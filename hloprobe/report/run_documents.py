@@ -1,0 +1,150 @@
+"""The JSON of `sweep`, `compare` and `fix`. docs/json.md lists the fields."""
+
+from dataclasses import asdict
+
+from hloprobe.analysis.answer import Answer
+from hloprobe.analysis.estimates import estimate
+from hloprobe.analysis.repair import edits
+from hloprobe.analysis.repair.fixes import Fix, cut_warning
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.coverage import Standing
+from hloprobe.analysis.verdicts.outcomes import Outcome, spread
+from hloprobe.analysis.verdicts.statistics import Verdict
+from hloprobe.report import rows
+from hloprobe.report.advice import advice
+from hloprobe.report.headline import combinations_tried, headline, next_command
+from hloprobe.report.rows import Row
+from hloprobe.report.warnings import warnings
+from hloprobe.run.records import BASELINE
+
+
+def run_document(answer: Answer) -> Row:
+    study, run = answer.study, answer.study.run
+    baseline, environment = study.baseline, study.environment
+    document: Row = {
+        "run": str(run.path),
+        "complete": run.header.complete,
+        "summary": " ".join(headline(answer)),
+        "max_gain": answer.max_gain,
+        "next": next_command(answer),
+        "environment": environment and asdict(environment),
+        "modules": [record.name for record in study.records(BASELINE)] if baseline else [],
+        "baseline": {"ms": study.baseline_ms, **(_costs(study, baseline) if baseline else {})},
+        "settings": [_setting_row(study, standing) for standing in answer.standings],
+        "culprits": [rows.culprit_row(culprit) for culprit in answer.culprits],
+        "noise": spread(run),
+        "warnings": warnings(answer),
+    }
+    if run.header.kind == "fix":
+        document |= _fix_fields(answer)
+    if run.header.options.search:
+        document |= {"best": _best_row(answer), "combinations_tried": combinations_tried(answer)}
+    if answer.output_changes is not None:
+        document["output_changes"] = [
+            {
+                "disabled": list(c.outcome.setting.disabled),
+                "detail": c.outcome.message,
+                "ops": c.ops,
+                "source": c.source,
+            }
+            for c in answer.output_changes
+        ]
+    return document
+
+
+def patch(answer: Answer) -> str | None:
+    """For `git apply`, unless a copy with it fell short."""
+    run = answer.study.run
+    if answer.fix is None or answer.fix.patch_falls_short:
+        return None
+    return edits.unified_diff(answer.fix.patched_files, run.sources, run.header.directory) or None
+
+
+def _setting_row(study: Study, standing: Standing) -> Row:
+    outcome = standing.outcome
+    setting, result, timing = outcome.setting, outcome.result, outcome.timing
+    changes = _changes(study, outcome)
+    explained = [change["after_ms"] - change["before_ms"] for change in changes if change["before_ms"] is not None]
+    has_account = outcome.ms and study.baseline_ms and len(explained) == len(changes)
+    return {
+        "name": setting.name,
+        "disabled": list(setting.disabled),
+        "flags": list(setting.flags),
+        "verdict": outcome.verdict.value,
+        "status": standing.coverage.value,
+        "speedup": outcome.speedup,
+        "interval": list(outcome.interval) if outcome.interval else None,
+        "max_gain": standing.max_gain,
+        "ms": outcome.ms,
+        "rounds": timing.rounds if timing else 0,
+        "same_program_as": outcome.timed_as if outcome.timed_as != setting.name else None,
+        "output_error": result.outputs.error if result and result.outputs else None,
+        "message": " ".join(filter(None, [outcome.message, cut_warning(study, outcome)])),
+        **_costs(study, outcome),
+        "changes": changes,
+        "remainder_ms": (outcome.ms or 0) - (study.baseline_ms or 0) - sum(explained) if has_account else None,
+    }
+
+
+def _changes(study: Study, outcome: Outcome) -> list[Row]:
+    if outcome.verdict is Verdict.IDENTICAL or not study.records(outcome.name):
+        return []
+    return [row for comparison in study.comparisons(outcome.name) for row in rows.change_rows(comparison)]
+
+
+def _costs(study: Study, outcome: Outcome) -> Row:
+    result = outcome.result
+    shown = BASELINE if outcome.verdict is Verdict.IDENTICAL else outcome.timed_as or outcome.name
+    programs = [study.untimed(shown, record) for record in study.records(shown)] if study.records(outcome.name) else []
+    return {
+        "compile_seconds": result and result.compile_seconds,
+        "compile_cpu_seconds": result and result.compile_cpu_seconds,
+        "temp_bytes": result and result.temp_bytes,
+        "page_faults": outcome.faults,
+        "profiled_ms": study.profiled_ms(shown) if outcome.ms else None,
+        "hlo": asdict(study.signals(shown)) if programs else None,
+        "xla_estimate": rows.estimate_row(estimate(k for program in programs for k in program.kernels)),
+    }
+
+
+def _fix_fields(answer: Answer) -> Row:
+    if (fix := answer.fix) is None:
+        nothing: Row = {"speedup": 1.0, "interval": None, "fixes": [], "disabled": [], "flags": []}
+        return nothing | {"patch": None, "patched_speedup": None}
+    return {
+        "speedup": fix.outcome.speedup,
+        "interval": list(fix.outcome.interval or ()),
+        "fixes": [_fix_row(one) for one in fix.fixes],
+        "disabled": list(fix.outcome.setting.disabled),
+        "flags": list(fix.outcome.setting.flags),
+        "patch": patch(answer),
+        "patched_speedup": fix.patched and fix.patched.speedup,
+        "advice": advice(answer.study, fix),
+    }
+
+
+def _fix_row(fix: Fix) -> Row:
+    alone = fix.alone
+    return {
+        "kind": "cut" if fix.cut else "flag",
+        "module": fix.module,
+        "source": fix.source,
+        "kernels": fix.kernels,
+        "value": fix.edit and fix.edit.value,
+        "where": fix.edit and fix.edit.where,
+        "speedup": alone and alone.speedup,
+        "interval": list(alone.interval) if alone and alone.interval else None,
+    }
+
+
+def _best_row(answer: Answer) -> Row | None:
+    if (best := answer.best_searched) is None:
+        return None
+    return {
+        "setting": best.outcome.name,
+        "disabled": list(best.outcome.setting.disabled),
+        "flags": list(best.outcome.setting.flags),
+        "objective": best.objective.value,
+        "gain": best.factor,
+        "interval": best.interval and list(best.interval),
+    }

@@ -1,0 +1,54 @@
+"""Reads the headers of earlier formats. Their other files only lack fields that have defaults."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hloprobe import interventions
+from hloprobe.interventions import AnyIntervention
+from hloprobe.run.records import FORMAT, Setting
+
+
+@dataclass(frozen=True)
+class _FlatSetting:
+    """Format 1 had a field for each kind of intervention."""
+
+    name: str
+    disabled: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    threads: int | None = None
+    cuts: tuple[interventions.Cut, ...] = ()
+    bind: tuple[str, ...] = ()
+    xla: bool = True
+    capture: int = 0
+    control: str | None = None
+    trial: bool = False
+
+
+def upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    if header.get("format") != 1:
+        return header
+    flat = msgspec.convert(header.get("settings", []), list[_FlatSetting])
+    settings = [Setting(s.name, _interventions(s, header.get("kind")), s.control, s.trial) for s in flat]
+    return {**header, "format": FORMAT, "settings": msgspec.to_builtins(settings)}
+
+
+def _interventions(setting: _FlatSetting, command: object) -> tuple[AnyIntervention, ...]:
+    made: list[AnyIntervention] = [*setting.cuts]
+    if setting.capture:
+        kind = interventions.PatchedSource if command == "fix" else interventions.OtherCapture
+        made.append(kind(setting.capture))
+    if setting.disabled:
+        made.append(interventions.DisablePasses(setting.disabled))
+    made += map(interventions.Flag, setting.flags)
+    if setting.xla:
+        made += (interventions.Variable(*pair) for pair in setting.env.items())
+    else:
+        made.append(interventions.WithoutXla())
+    if setting.threads:
+        made.append(interventions.Threads(setting.threads))
+    if setting.bind:
+        made.append(interventions.Bind(setting.bind))
+    return tuple(made)

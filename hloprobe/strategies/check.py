@@ -1,0 +1,52 @@
+"""Holds a workload, as it is now, against an earlier run."""
+
+from dataclasses import replace
+
+from hloprobe.analysis.dumps import diff_opened, open_baseline
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts import gate as gates
+from hloprobe.analysis.verdicts.outcomes import outcomes
+from hloprobe.interventions import OtherCapture
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import Setting
+from hloprobe.strategies.compiling import compile_all
+from hloprobe.strategies.context import Context
+from hloprobe.strategies.goals import SlowerThan
+from hloprobe.strategies.race import race
+
+
+def check(context: Context, then: Study, max_slowdown: float | None, max_memory_growth: float | None) -> gates.Gate:
+    now = Study(context.run)
+    sides = [open_baseline(study) for study in (then, now)]
+    for entry in (entry for side in sides for entry in side.entries):
+        entry.program = replace(entry.program, times=None)  # Stored times are of another day, or another machine.
+    gate = gates.Gate(diff_opened(*sides))
+    gates.check_fusions(gate, then, now)
+    if max_memory_growth is not None:
+        gates.check_memory(gate, then, now, max_memory_growth)
+    if max_slowdown is not None:
+        check_time(context, then.run, gate, max_slowdown)
+    return gate
+
+
+def check_time(context: Context, earlier: Measurements, gate: gates.Gate, limit: float) -> None:
+    """Times the earlier run's program beside today's, until the slowdown is on one side of the limit."""
+    run = context.run
+    if obstacle := _obstacle(run, earlier):
+        gate.notes.append(f"Time was not compared, because {obstacle}.")
+        return
+    [setting] = run.plan([Setting("earlier program", (OtherCapture(run.adopt_capture(earlier), same_outputs=False),))])
+    compile_all(context, [setting])
+    race(context, [setting], SlowerThan(limit))
+    gates.check_time(gate, outcomes(run)[setting.name], limit)
+
+
+def _obstacle(run: Measurements, earlier: Measurements) -> str | None:
+    old, new = earlier.captures[0], run.captures[0]
+    if not run.has_device:
+        return "nothing runs for a --target"
+    if old.live or not earlier.holds_inputs(0):
+        return "the earlier run holds no program that can be replayed here, and stored times are never compared"
+    if old.environment.versions != new.environment.versions or earlier.platform != run.platform:
+        return "the earlier run used another version or device; `hloprobe compare` times two versions side by side"
+    return None

@@ -1,0 +1,17 @@
+"""Times a workload under a second interpreter."""
+
+from hloprobe.interventions import OtherCapture
+from hloprobe.run.records import Setting
+from hloprobe.strategies.compiling import compile_all
+from hloprobe.strategies.context import Context
+from hloprobe.strategies.goals import HowDifferent
+from hloprobe.strategies.race import race
+
+
+def compare(context: Context) -> None:
+    run = context.run
+    first, second = (run.captures[number].environment.versions for number in (0, 1))
+    name = " ".join(next(iter(second.items()))) if first != second else run.header.pythons[1]
+    settings = run.plan([Setting(name, (OtherCapture(1),))])
+    compile_all(context, settings)
+    race(context, settings, HowDifferent(context.options.min_effect, context.patience))

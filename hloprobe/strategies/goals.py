@@ -1,0 +1,138 @@
+"""The questions that a race can ask. Each carries its threshold, and says which settings need another round."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hloprobe import policy
+from hloprobe.analysis.verdicts import gate
+from hloprobe.analysis.verdicts.objectives import rough_speedup
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.verdicts.statistics import Judgement, Verdict
+
+
+class Goal:
+    times_compiling: ClassVar[bool] = False
+
+    @property
+    def needs_profiles(self) -> bool:
+        return True
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        """Those that need another round, when the race has gone on for `waited` seconds."""
+        return [outcome for outcome in field if outcome.timing and self.is_open(outcome, outcome.timing, waited)]
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class AnyFaster(Goal):
+    """Is any faster by `min_effect`? "No" takes far fewer rounds than "they are the same".
+
+    A possible win is followed to the end. The rest are timed until they can gain no more than `bound`.
+    """
+
+    min_effect: float
+    bound: float
+    patience: float = policy.PATIENCE
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if _may_win(timing, self.min_effect) or _win_needs_rounds(outcome, timing):
+            return True
+        # A setting with other outputs is never recommended, so only its win is worth pinning down.
+        if outcome.verdict is not Verdict.INCONCLUSIVE or timing.rounds >= policy.MAX_ROUNDS:
+            return False
+        return timing.interval is None or (timing.interval[1] > self.bound and waited < self.patience)
+
+
+@dataclass(frozen=True)
+class EachVerdict(Goal):
+    """Is each one faster, slower or the same? For settings that the user named, and for budget that is left over."""
+
+    min_effect: float
+    patience: float = policy.PATIENCE
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if _may_win(timing, self.min_effect) or _win_needs_rounds(outcome, timing):
+            return True
+        is_undecided = timing.open and outcome.verdict is not Verdict.DIFFERS
+        return is_undecided and (timing.interval is None or waited < self.patience)
+
+
+@dataclass(frozen=True)
+class HowDifferent(Goal):
+    """By how much do two versions differ? A loss counts as much as a win, and other outputs do not end the question."""
+
+    min_effect: float
+    patience: float = policy.PATIENCE
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if timing.verdict in (Verdict.FASTER, Verdict.SLOWER):
+            return _is_rough(timing)
+        may_differ = timing.nominated or abs(math.log(timing.speedup or 1)) > math.log(1 + self.min_effect)
+        return timing.open and (timing.interval is None or may_differ or waited < self.patience)
+
+
+@dataclass(frozen=True)
+class SlowerThan(Goal):
+    """Is the baseline slower than the setting by more than `limit`? Open until the interval is on one side of it."""
+
+    limit: float
+
+    @property
+    def needs_profiles(self) -> bool:
+        return False
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        slowdown = gate.slowdown(outcome, self.limit)
+        return slowdown.open and (slowdown.interval is None or slowdown.interval[1] > self.limit)
+
+
+@dataclass(frozen=True)
+class Leaders(Goal):
+    """Which is best, roughly? Each gets one round, and only those near the lead get more.
+
+    None gets more rounds than can nominate a win, so that a later race confirms it afresh.
+    """
+
+    min_effect: float
+    lead: float = 1.0  # The best speed-up from earlier races.
+    rounds: int = policy.MIN_ROUNDS
+    profiled: bool = True
+
+    @property
+    def needs_profiles(self) -> bool:
+        return self.profiled
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        bar = max(policy.CLOSE_TO_LEADER * max([self.lead, *map(rough_speedup, field)]), 1 + self.min_effect)
+        running = (o for o in field if o.timing and o.is_usable and len(o.log_ratios) < self.rounds)
+        return [outcome for outcome in running if not outcome.log_ratios or rough_speedup(outcome) > bar]
+
+
+@dataclass(frozen=True)
+class CompilesFaster(Goal):
+    """Does each compile faster than the baseline?"""
+
+    times_compiling = True
+    patience: float = policy.SEARCH_SECONDS
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        return [o for o in field if o.compile_timing and o.compile_timing.open and waited < self.patience]
+
+
+def _may_win(timing: Judgement, min_effect: float) -> bool:
+    return timing.open and (timing.nominated or (timing.speedup or math.inf) > 1 + min_effect)
+
+
+def _win_needs_rounds(outcome: Outcome, timing: Judgement) -> bool:
+    """Its figure is too rough to print, or it is a cut that has yet to beat its own flags."""
+    is_unproven = outcome.against_control is not None and outcome.against_control.open
+    is_unproven = is_unproven and len(outcome.log_ratios) < policy.MAX_ROUNDS
+    return outcome.verdict is Verdict.FASTER and (_is_rough(timing) or is_unproven)
+
+
+def _is_rough(timing: Judgement) -> bool:
+    is_precise = timing.interval and timing.speedup and timing.interval[1] <= policy.WIN_PRECISION * timing.speedup
+    return not is_precise and timing.rounds < policy.MAX_ROUNDS

@@ -1,0 +1,119 @@
+"""What can be asked of a worker, and its replies. Each travels as one line of JSON."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
+
+Reply = TypeVar("Reply")
+
+# Below this, a call's time also depends on which cores its threads wake on.
+TINY_CALL_SECONDS = 0.0004
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    python: str
+    packages: dict[str, str]
+
+
+@dataclass
+class CompileCost:
+    """A program that was loaded from a saved executable has none."""
+
+    seconds: float = 0.0
+    cpu_seconds: float = 0.0
+    temp_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Of one call."""
+
+    seconds: float
+    faults: float
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The worst output's distance from the baseline's."""
+
+    error: float | None  # None where no ratio exists, as for a new NaN.
+    within: bool
+    detail: str
+    count: int
+
+
+class Message(Generic[Reply]):
+    # What a timeout says was going on.
+    doing: ClassVar[str] = "Running it"
+
+
+@dataclass(frozen=True)
+class Describe(Message[Interpreter]):
+    """Lists the interpreter's packages, without importing any."""
+
+
+@dataclass(frozen=True)
+class StartFramework(Message[dict[str, Any]]):
+    """Replies with the versions and devices."""
+
+    framework: str
+
+
+@dataclass(frozen=True)
+class Capture(Message[dict[str, Any]]):
+    """Runs the workload, saves its programs in `folder`, and replies with their manifest."""
+
+    doing = "The workload"
+    source: dict[str, Any]
+    folder: str
+
+
+@dataclass(frozen=True)
+class Compile(Message[dict[str, CompileCost]]):
+    """Compiles each unit of a capture under this worker's XLA_FLAGS, and keeps them as `program`."""
+
+    doing = "Compiling"
+    program: str
+    folder: str  # The capture.
+    manifest: dict[str, Any]
+    flags: list[str]  # The setting's own, which must beat a function's compiler options.
+    cuts: dict[str, list[dict[str, Any]]]  # By unit: groups of source ops, each group behind one barrier.
+    bind: dict[str, list[int]]  # By unit: the parameters to make constant.
+    xla: bool
+    executables: str | None  # Reused if present, else written.
+    dump: str | None
+    saved_only: bool = False  # This worker has another setting's flags, so it must not compile.
+
+
+@dataclass(frozen=True)
+class Warm(Message[None]):
+    """Calls a program until the allocator has settled."""
+
+    program: str
+
+
+@dataclass(frozen=True)
+class Call(Message[dict[str, Sample]]):
+    """Takes one sample of each unit: a call or, if several fit in `burst_seconds`, their median."""
+
+    program: str
+    burst_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trace(Message[dict[str, str]]):
+    """Calls each unit under the profiler, and replies with the paths of the traces."""
+
+    program: str
+    calls: int
+    folder: str
+
+
+@dataclass(frozen=True)
+class CheckOutputs(Message[Outputs]):
+    """Compares with the outputs in `folder`, where the baseline first saves its own."""
+
+    program: str
+    folder: str
+    save: bool
+    tolerance: float | None

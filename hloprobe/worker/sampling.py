@@ -1,0 +1,52 @@
+"""Times the calls of one unit."""
+
+import resource
+import statistics
+import time
+
+from .messages import TINY_CALL_SECONDS, Sample
+from .protocol import Unit
+
+# A call shorter than this mostly measures the process waking up, so it is timed in a burst.
+BURST_SECONDS = 0.002
+# The scheduler needs longer bursts to settle which cores a tiny call's threads wake on.
+TINY_BURST_SECONDS = 0.007
+MAX_BURST = 200
+# The allocator takes several calls to stop asking the system for pages, and some programs never do.
+MAX_WARM_CALLS, MAX_WARM_SECONDS, SETTLED_FAULTS = 12, 0.4, 16
+# A fault takes about 2 µs in a virtual machine. At this rate faults are under 5% of a call, too little for a verdict.
+HARMLESS_FAULTS_A_SECOND = 25_000
+
+
+class Sampler:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self._last_seconds = 1.0
+
+    def warm(self) -> None:
+        spent, settled = 0.0, 0
+        for number in range(MAX_WARM_CALLS):
+            call = self.call()
+            self._last_seconds, spent = call.seconds, spent + call.seconds
+            # A first call is slow for other reasons, which would make its faults look harmless.
+            harmless = HARMLESS_FAULTS_A_SECOND * call.seconds if number else 0
+            settled = settled + 1 if call.faults < max(SETTLED_FAULTS, harmless) else 0
+            if spent > MAX_WARM_SECONDS or settled >= (3 if spent < MAX_WARM_SECONDS / 8 else 1):
+                break
+
+    def sample(self, burst_seconds: float) -> Sample:
+        """One call, or the median of a burst without its first."""
+        seconds = TINY_BURST_SECONDS if self._last_seconds < TINY_CALL_SECONDS else BURST_SECONDS
+        burst = min(MAX_BURST, int(max(seconds, burst_seconds) / self._last_seconds))
+        calls = [self.call() for _ in range(burst + 1)][1 if burst else 0 :]
+        self._last_seconds = statistics.median(call.seconds for call in calls)
+        return Sample(self._last_seconds, statistics.median(call.faults for call in calls))
+
+    def call(self) -> Sample:
+        self.unit.prepare()
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        start = time.perf_counter()
+        result = self.unit.run()
+        seconds = time.perf_counter() - start
+        del result
+        return Sample(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults)

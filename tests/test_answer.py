@@ -1,0 +1,176 @@
+"""The headline, the table and the fix of one run agree, whatever was measured."""
+
+import re
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scripted import around, context, finished, shown
+from support import ROOT
+
+from hloprobe.analysis.blame.culprits import culprits
+from hloprobe.analysis.study import Study
+from hloprobe.execute.fake import FakeExecutor, Script
+from hloprobe.interventions import Bind, Cut, DisablePasses, Flag, Threads, Variable, WithoutXla
+from hloprobe.run.folder import RunFolder
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import Setting, SourceOp
+from hloprobe.strategies.compiling import compile_all
+from hloprobe.strategies.context import Context
+from hloprobe.strategies.fix import fix
+
+CONTROL = Setting.of(DisablePasses(("expander",)))
+SETTINGS = [
+    *(Setting.of(DisablePasses((name,))) for name in ("fusion", "algsimp")),
+    Setting.of(Flag("--xla_fast=true")),
+    Setting.of(DisablePasses(("cse",)), Flag("--xla_wide=true")),
+    Setting.of(Variable("SPEED", "high")),
+    Setting.of(Threads(1)),
+    Setting.of(Bind(("weights",))),
+    Setting.of(WithoutXla()),
+    Setting("cut m.py:3", (Cut("jit_fn", ("sine_hp1",), "m.py:3"), *CONTROL.interventions), CONTROL.name),
+]
+CUT = SETTINGS[-1]
+SCRIPTS = st.builds(
+    Script,
+    ms=st.builds(around, st.sampled_from([0.1, 4, 8.5, 9.7, 10, 11, 30]), st.sampled_from([0.001, 0.03, 0.3])),
+    compile_seconds=st.sampled_from([8, 8, 7, 0.4]),
+    temp_bytes=st.sampled_from([10**8, 10**8, 10**6]),
+    fails=st.sampled_from([False] * 7 + [True]),
+    same_outputs=st.sampled_from([True] * 5 + [False]),
+)
+# A setting has None for rounds if it was never compiled.
+RUNS = st.dictionaries(
+    st.sampled_from(SETTINGS), st.tuples(SCRIPTS, st.sampled_from([None, 0, 1, 3, 6, 14])), min_size=1
+)
+
+
+def measured(entries, kind):
+    scripts = {setting.name: script for setting, (script, _) in entries.items()}
+    plain = dict.fromkeys(["baseline", CONTROL.name], Script(compile_seconds=8, temp_bytes=10**8))
+    made = context(scripts | plain, kind, passes=[])
+    run, rounds = made.run, {setting: count for setting, (_, count) in entries.items()}
+    run.source_ops[0, "jit_fn"] = {"sine_hp1": SourceOp("sine", "", (), "tensor<2xf32>", "", (), "", "", "")}
+    if CUT in rounds:
+        rounds[CONTROL] = rounds[CUT]
+    run.plan(rounds)
+    compile_all(made, [setting for setting, count in rounds.items() if count is not None])
+    for number in range(15):
+        due = [s for s, count in rounds.items() if number < (count or 0) and run.results[s.name].status == "ok"]
+        run.rounds += made.executor.time(due, (), {"baseline", *(setting.name for setting in due)})
+    run.header.complete = True
+    return shown(made)
+
+
+def is_named(row, text):
+    return f"`{row['name']}`" in text or (row["name"].startswith("cut ") and "Cutting at m.py:3" in text)
+
+
+@settings(max_examples=250)
+@given(RUNS, st.sampled_from(["sweep", "fix"]))
+def test_the_headline_agrees_with_the_table(entries, kind):
+    found = measured(entries, kind)
+    rows, summary, text = found["settings"], found["summary"], found["text"]
+    usable = [row for row in rows if row["verdict"] not in ("failed", "differs") and row["hlo"]]
+    best = max((row for row in rows if row["verdict"] == "faster"), key=lambda row: row["speedup"], default=None)
+    if best:
+        assert is_named(best, summary.partition(" faster")[0])
+        assert not re.search("No fix|Nothing regressed|gains more than", text)
+    looks = [row for row in rows if row["verdict"] == "inconclusive" and row["speedup"]]
+    large = max(looks, key=lambda row: row["speedup"], default=None)
+    if large and large["speedup"] >= 1.25 * (best["speedup"] if best else 1):
+        assert is_named(large, summary)
+        assert "unconfirmed" in summary
+    with_xla = [row for row in usable if row["name"] != "no XLA"]
+    assert ("x faster: 400 ms of processor time" in summary) == any(r["compile_seconds"] == 0.4 for r in with_xla)
+    assert ("needs 1.00 MB of temporaries" in summary) == any(row["temp_bytes"] == 10**6 for row in with_xla)
+    if "Nothing regressed" in summary:
+        assert found["max_gain"] <= 1.05
+    if claim := re.search(r"^(?:Nothing regressed. )?No [\w ]+ gains more than (\d+)%", summary):
+        assert found["max_gain"] <= 1 + int(claim[1]) / 100 + 1e-9
+    candidates = [row for row in rows if row["verdict"] not in ("failed", "differs")]
+    assert (found["max_gain"] is None) == (not candidates or any(row["max_gain"] is None for row in candidates))
+    assert all(found["max_gain"] >= row["interval"][1] for row in candidates if found["max_gain"] and row["interval"])
+    assert ("not run: resume" in summary) == any(row["status"] == "not-run" for row in candidates)
+    assert text.splitlines()[-1] == f"Next:   {found['next']}"
+    if kind == "fix":
+        assert bool(found["fixes"]) == bool(best) == ("\nFix: " in text)
+        assert not best or any(re.match(r"    \S|Close over|Put a barrier", line) for line in found["advice"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "advice"),
+    [
+        (SETTINGS[3], "    XLA_FLAGS='--xla_wide=true --xla_disable_hlo_passes=cse'"),
+        (SETTINGS[4], "    export SPEED=high"),
+        (SETTINGS[7], "    tf.function(fn, jit_compile=False)"),
+    ],
+)
+def test_each_kind_of_winner_has_its_own_advice(setting, advice):
+    assert measured({setting: (Script((1.0,)), 6)}, "fix")["advice"][-1] == advice
+
+
+def test_a_cut_that_is_faster_is_the_fix_before_it_has_beaten_its_flags():
+    made = context({CUT.name: Script((1.0,))}, "fix", passes=[])
+    made.run.source_ops[0, "jit_fn"] = {"sine_hp1": SourceOp("sine", "", (), "tensor<2xf32>", "", (), "", "", "")}
+    compile_all(made, made.run.plan([CONTROL, CUT]))
+    for _ in range(6):
+        made.run.rounds += made.executor.time([CUT], (), ())
+    found = shown(made)
+    assert (found["speedup"], found["disabled"], found["fixes"][0]["kind"]) == (pytest.approx(10), ["expander"], "cut")
+
+
+def recorded(cut_ms, fusion_ms=2.0):
+    """`fix`, on the HLO of a recorded run whose baseline is one wasteful kernel."""
+    old = RunFolder(ROOT / "tests/data/run-format-1")
+    [unit] = old.captures[0].units
+    run = Measurements(replace(old.header, kind="fix", settings=[], options=type(old.header.options)()), old.path)
+    run.add_capture(0, old.manifest(0) | {"units": [{"id": "jit_fn", "name": "jit_fn", "calls": 1}]})
+    run.source_ops[0, "jit_fn"], run.sources = old.tags(0, unit.id), old.sources
+
+    def script_of(setting):
+        name, ms = "baseline", 40.0
+        if setting.cuts or setting.is_patched:
+            name, ms = "cut trig_broadcast.py:13", cut_ms
+        elif setting.disabled == ("fusion",):
+            name, ms = "fusion", fusion_ms
+        return Script(around(ms, 0.001), old.dumped(name, unit.id).stage().path.read_text())
+
+    return finished(Context.of(run, FakeExecutor(run, script_of, old.results["baseline"].passes)), fix)
+
+
+def test_fix_prefers_a_cut_and_measures_its_patch():
+    made = recorded(cut_ms=2.1)
+    found = shown(made)
+    assert ([fix["value"] for fix in found["fixes"]], found["disabled"]) == (["gain"], ["cse_barrier_expander"])
+    assert found["patched_speedup"] == pytest.approx(40 / 2.1, rel=0.01)
+    assert found["next"].startswith("git apply")
+    assert made.executor.compiled == [
+        "baseline",
+        "fusion",
+        "cse_barrier_expander",
+        "cut trig_broadcast.py:13",
+        "patched source",
+    ]
+
+
+def test_a_cut_recovers_its_share_of_what_the_flag_wins_back():
+    made = recorded(cut_ms=16.44)
+    assert [c.proof.recovered for c in culprits(Study(made.run))] == pytest.approx([0.62, 0.62], abs=0.005)
+    assert shown(made)["disabled"] == ["fusion"]
+
+
+def test_no_fix_comes_with_its_bound():
+    found = shown(recorded(cut_ms=40, fusion_ms=40))
+    assert (found["fixes"], found["max_gain"] < 1.05) == ([], True)
+    assert "No fix: 1 set of cuts was tried" in found["text"]
+
+
+def test_no_kernel_costs_more_than_the_call():
+    run = RunFolder(ROOT / "tests/data/run-format-1")
+    for profile in (profile for round_ in run.rounds for profile in round_.profiles):
+        profile.kernels.update({name: 3 * seconds for name, seconds in profile.kernels.items()})
+    study = Study(run)
+    assert [culprit.ms for culprit in culprits(study)] == pytest.approx([study.baseline_ms] * 2)
+    assert study.profiled_ms("baseline") > 2 * study.baseline_ms
