@@ -70,11 +70,12 @@ def in_turn(path: Path, copies: int) -> int:
 
 def planted(path: Path, copies: int) -> tuple[Counter, float]:
     """The baseline is the slower program, so a find must also pass the confirming rounds."""
-    from hloprobe.analysis.verdicts.outcomes import outcomes
-    from hloprobe.api.measuring import request_for
     from hloprobe.harness import capturing, runs
     from hloprobe.harness.compiling import compile_settings
     from hloprobe.harness.timing import measure
+
+    from hloprobe.analysis.verdicts.outcomes import outcomes
+    from hloprobe.api.measuring import request_for
     from hloprobe.run.records import Options, Setting
 
     lean, verdicts, speedups = path.read_text(), Counter(), []

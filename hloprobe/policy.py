@@ -44,6 +44,18 @@ MIN_CALLS, MAX_CALLS = 3, 40
 # Programs in one round, with the baseline. More would hold more memory, and put paired calls further apart.
 MAX_PROCESSES, MAX_SHARING = 9, 16
 
+# On a device the wall is only a check on its clock, and is timed in bursts that block once.
+DEVICE_SLICE, QUEUED_BURST = 0.03, 0.01
+# A call is bound by its launches when the device is busy for less than this share of it.
+BUSY_SHARE = 0.5
+
+# Memory
+
+# An allocator that grows by doubling can hold twice what is in use.
+MEMORY_MARGIN = 2
+# What a process takes of a GPU before it runs anything: its context and the libraries' kernels.
+DEVICE_CONTEXT_BYTES = 1 << 30
+
 # Limits. An ablation can hang, and these let the rest go on.
 
 BASELINE_LIMIT = 3600.0
@@ -63,6 +75,13 @@ CULPRIT_SHARE = 0.03
 # With no sign of waste in the HLO the profile stands alone. It must then show this ratio, which is
 # beyond a profile's noise, and this share of all that was lost.
 CLEAR_RATIO, UNEXPLAINED_SHARE = 1.25, 0.25
+# Those three are for kernel times that move by this much between profiles. Steadier ones, as on a GPU, get
+# thresholds in proportion, down to this fraction: below that, a difference is not worth a reader's time.
+NOISY_KERNEL_SPREAD, FINEST_FRACTION = 0.05, 0.2
+# Where culprits explain less of a win than this, the answer says where the rest is.
+EXPLAINED_SHARE = 0.8
+# A kernel this short is mostly its launch, and this many of them are a cause.
+TINY_KERNEL, MANY_LAUNCHES = 5e-6, 4
 # Waste is named as the cause when it is this share of a kernel's arithmetic.
 WASTE_SHARE = 0.3
 

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from hloprobe import policy
 from hloprobe.analysis.blame.culprits import Culprit, culprits
+from hloprobe.analysis.blame.remainder import Remainder, remainder
 from hloprobe.analysis.repair.fixes import Recommendation, recommend
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts import objectives
@@ -38,6 +39,7 @@ class Answer:
     win_with_other_outputs: Outcome | None  # Likewise.
     other_gains: list[Gain]  # In compile time and memory.
     culprits: list[Culprit]
+    remainders: dict[str, Remainder]  # By setting, for each confirmed win that its culprits do not explain.
     fix: Recommendation | None  # For `fix`.
     best_searched: Gain | None  # For --search.
     output_changes: list[OutputChange] | None  # For --explain-outputs.
@@ -105,6 +107,9 @@ def answer(study: Study) -> Answer:
         win_with_other_outputs=_fastest([o for o in study.ranked if _wins_with_other_outputs(o)], to_beat),
         other_gains=list(filter(None, gains)),
         culprits=blamed,
+        remainders={
+            o.name: rest for o in with_xla if not o.setting.is_patched and (rest := remainder(study, o, blamed))
+        },
         fix=recommend(study, blamed) if header.kind == "fix" else None,
         best_searched=objectives.best_searched(study)
         if header.options.search and BASELINE in study.run.results

@@ -11,8 +11,9 @@ from hloprobe.analysis.diff.changes import Comparison, diff_programs
 from hloprobe.analysis.diff.pairing import pair_up, signature
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Study
+from hloprobe.dump.events import Event
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, Stage, module_of, scan
-from hloprobe.dump.profile import Event, kernel_times
+from hloprobe.dump.profile import kernel_times
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.files import read_modules
 from hloprobe.hlo.fingerprint import fingerprint

@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from hloprobe import platforms
+from hloprobe.analysis.blame.precision import Precision, precision
 from hloprobe.analysis.diff.changes import Comparison, diff_programs, with_regenerated
 from hloprobe.analysis.diff.pairing import pair_up, signature
 from hloprobe.analysis.estimates import Signals, signals
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.verdicts.outcomes import Outcome, outcomes, unit_seconds
+from hloprobe.analysis.verdicts.outcomes import Outcome, outcomes
+from hloprobe.analysis.verdicts.samples import unit_seconds
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.hlo.module import Module
 from hloprobe.run.measurements import Measurements
@@ -29,6 +31,10 @@ class Study:
     @cached_property
     def outcomes(self) -> dict[str, Outcome]:
         return outcomes(self.run)
+
+    @cached_property
+    def precision(self) -> Precision:
+        return precision(self.run)
 
     @property
     def baseline(self) -> Outcome | None:
@@ -71,7 +77,10 @@ class Study:
             return self.untimed(setting, record)
         in_unit = (other for other in self.records(setting) if other.unit == record.unit)
         profiled = sum(sum(self._profiled(setting, other.id, beside).values()) for other in in_unit)
-        timed = self.call_seconds(setting).get(record.unit, profiled)
+        # A device's own times are exact, whatever the wall shows.
+        timed = (
+            profiled if self.run.platform.has_device_clock else self.call_seconds(setting).get(record.unit, profiled)
+        )
         scale = timed / profiled if profiled > timed else 1.0
         return replace(self.untimed(setting, record), times={name: t * scale for name, t in times.items()})
 
@@ -85,11 +94,15 @@ class Study:
 
     def calls(self, setting: str, record: ModuleRecord) -> int:
         """Of the module, in one run of the workload."""
-        return self._unit_calls(setting).get(record.unit, 1)
+        return self.run.unit_calls(self.run.setting(setting)).get(record.unit, 1)
 
     def call_seconds(self, setting: str) -> dict[str, float]:
         """One call of each unit, such that all the workload's calls add up to the setting's time."""
-        seconds, calls, ms = unit_seconds(self.run, setting), self._unit_calls(setting), self.outcomes[setting].ms
+        seconds, calls, ms = (
+            unit_seconds(self.run, setting),
+            self.run.unit_calls(self.run.setting(setting)),
+            self.outcomes[setting].ms,
+        )
         total = sum(value * calls.get(unit, 1) for unit, value in seconds.items())
         return {unit: value * ms / 1e3 / total for unit, value in seconds.items()} if ms and total else {}
 
@@ -117,13 +130,9 @@ class Study:
         for ours, theirs in pairs:
             if ours and theirs:
                 record, diff = ours[0], diff_programs(ours[1], theirs[1])
-                diff = with_regenerated(diff) if setting.capture or setting.flags else diff
+                diff = with_regenerated(diff, self.precision.clear_ratio) if setting.capture or setting.flags else diff
                 compared.append(Comparison(record.name, diff, self.calls(BASELINE, record), record.id))
         return compared
-
-    def _unit_calls(self, setting: str) -> dict[str, int]:
-        capture = self.run.captures.get(self.run.setting(setting).capture)
-        return {unit.id: unit.calls for unit in capture.units} if capture else {}
 
     def _profiled(self, setting: str, module: str, beside: str) -> dict[str, float]:
         """Each kernel's least time over the profiles, on the busiest device.

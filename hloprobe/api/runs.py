@@ -27,7 +27,17 @@ if TYPE_CHECKING:
 
 _SETTING_COLUMNS = (
     *("name", "disabled", "flags", "verdict", "speedup", "low", "high", "ms", "rounds"),
-    *("compile_seconds", "temp_bytes", "page_faults", "output_error", "message", "status", "max_gain"),
+    *(
+        "compile_seconds",
+        "temp_bytes",
+        "page_faults",
+        "output_error",
+        "message",
+        "status",
+        "max_gain",
+        "clock",
+        "device_ms",
+    ),
 )
 
 
@@ -125,7 +135,7 @@ class Run(Tables):
         if row is None:
             timed = ", ".join(row["name"] for row in settings if row["remainder_ms"] is not None)
             raise HloprobeError(f"`{setting}` has no profile. These settings have: {timed or 'none'}.")
-        return plots.waterfall((BASELINE, self._document["baseline"]["ms"]), row["changes"], (setting, row["ms"]))
+        return plots.setting_waterfall(self._document["baseline"], row)
 
     def report(self, path: PathLike | None = None, *, source: bool = True) -> Path:
         """Writes the HTML report, into the run unless a path is given. `source=False` leaves the user's code out."""

@@ -1,6 +1,7 @@
 """Reads the compiler's log: the passes that it ran, and its last words."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 PASS_LOGGING = {
@@ -13,11 +14,12 @@ PASS_LOGGING = {
 
 _PASS_LINE = re.compile(
     r"(\d\d):(\d\d):(\d\d\.\d+)[^\]\n]*hlo_pass_pipeline\.cc:\d+\] +"
-    r"(?:Running HLO pass pipeline on module[^\n]*?: (?P<pipeline>[^\n]+)"
+    r"(?:Running HLO pass pipeline on module(?P<module>[^\n]*?): (?P<pipeline>[^\n]+)"
     r"|HLO pass: (?P<timed>[^\n]+?) time: [^(\n]*\((?P<us>\d+) us\)"
     r"|Skipping HLO pass [^\n]*?\): (?P<skipped>[^\n]+)"
     r"|HLO pass (?P<pass>[^\n]+))"
 )
+_TUNER = re.compile("autotun|algorithm-picker|config-assigner")
 _CHATTER = re.compile(
     r"^I\d{4} |^[\d: .-]+: I |^hloprobe: |^WARNING: (All log|Logging before)|^\s*@|^\*\*\* |^\s*$"
     r"|^To enable the following instructions|thread\.cc:|process_state\.cc:"
@@ -41,7 +43,7 @@ def our_part(log: str) -> str:
 
 def passes(log: str) -> list[PassRecord]:
     """In order of first appearance. A pipeline's time is left with the passes inside it."""
-    lines = list(_PASS_LINE.finditer(log))
+    lines = list(_without_trials(_PASS_LINE.finditer(log)))
     records: dict[str, PassRecord] = {}
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         # New versions announce a pass before they see that it is disabled.
@@ -57,6 +59,20 @@ def passes(log: str) -> list[PassRecord]:
             elif following:  # Old versions log no durations.
                 record.seconds += max(_clock(following) - _clock(line), 0)
     return list(records.values())
+
+
+def _without_trials(lines: Iterable[re.Match[str]]) -> Iterator[re.Match[str]]:
+    """An autotuner compiles small modules of its own while its pass runs, and they log their passes too."""
+    module, tuner, in_trials = None, None, False
+    for line in lines:
+        if in_trials:
+            in_trials = line["timed"] != tuner and not (line["pipeline"] and line["module"] == module)
+        elif tuner and line["pipeline"] and line["module"] != module:
+            in_trials = True
+        if not in_trials:
+            module = line["module"] or module
+            tuner = line["pass"].strip() if line["pass"] and _TUNER.search(line["pass"]) else None
+            yield line
 
 
 def last_words(log: str, lines: int = 6) -> str:

@@ -1,36 +1,20 @@
 """Time per kernel, from a profiler's trace."""
 
 import bisect
-import json
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from hloprobe.dump import xplane
-from hloprobe.dump.xplane import RawEvent
+from hloprobe.dump.events import Event, busy_seconds, chrome_events, kernel_events, unnamed_device_work
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.files import read_bytes, read_text
 from hloprobe.hlo.kernels import kernels, steers
 from hloprobe.hlo.module import Module
 
 _CONTROL_FLOW_NAME = re.compile(r"(while|call|conditional|cond)([._]|$)")
-
-
-class Event(NamedTuple):
-    module: str
-    program: str
-    op: str
-    device: str
-    start: float
-    end: float
-
-    @property
-    def on_host(self) -> bool:
-        return not self.device.startswith("/device:")
 
 
 @dataclass(frozen=True)
@@ -52,7 +36,17 @@ def is_trace(path: Path) -> bool:
     return path.name.endswith((".xplane.pb", "trace.json", "trace.json.gz")) or (path / "plugins" / "profile").is_dir()
 
 
+@dataclass(frozen=True)
+class Trace:
+    events: list[Event]  # Of kernels.
+    busy_seconds: float  # How long the busiest device ran any kernel or copy, with overlap counted once.
+
+
 def read_events(path: Path) -> list[Event]:
+    return read_trace(path).events
+
+
+def read_trace(path: Path) -> Trace:
     """From a trace, or from the newest one under a profiler's log folder."""
     if path.is_dir():
         traces = sorted(path.rglob("*.xplane.pb")) or sorted(path.rglob("*trace.json*"))
@@ -64,7 +58,9 @@ def read_events(path: Path) -> list[Event]:
     data = read_bytes(path)
     try:
         is_json = re.match(rb"[\xef\xbb\xbf\xff\xfe\0\s]*[\[{][\0\s]*[\"{\]}]", data)
-        return _kernel_events(list(_chrome_events(read_text(path)) if is_json else xplane.events(data)))
+        raw = list(chrome_events(read_text(path)) if is_json else xplane.events(data))
+        events = kernel_events(raw)
+        return Trace(events, busy_seconds(events + unnamed_device_work(raw)))
     except (ValueError, IndexError, TypeError, KeyError, AttributeError, RecursionError):
         raise HloprobeError(
             f"{path} is truncated, or is not a profile. Give the .xplane.pb or trace.json.gz that the profiler wrote."
@@ -174,51 +170,3 @@ def _per_call(values: list[float], calls: int) -> float:
     if uneven:
         return sum(values) / calls
     return statistics.median(sum(values[at : at + size]) for at in range(0, len(values), size))
-
-
-def _kernel_events(raw: list[RawEvent]) -> list[Event]:
-    on_devices = [e for e in raw if e.plane.startswith("/device:") and (_op(e) or e.stats.get("hlo_module"))]
-    if on_devices:
-        # The host's events only launch these, and the derived "XLA Ops" line repeats the streams.
-        streams = [e for e in on_devices if e.line not in ("XLA Ops", "XLA Modules")]
-        return [_event(e, e.plane, e.end) for e in streams or on_devices if e.line != "XLA Modules"]
-    # A threaded CPU kernel returns at once, and another event marks its end.
-    ends = {e.stats["_c"]: e.end for e in raw if e.name.startswith("end: ") and "_c" in e.stats}
-    unlinked = defaultdict(list)  # A JSON trace drops the links, leaving only name and order.
-    for event in sorted(raw, key=lambda e: -e.start) if not ends else ():
-        if event.name.startswith("end: "):
-            unlinked[event.name[5:]].append(event)
-    found = []
-    for event in sorted((e for e in raw if _op(e)), key=lambda e: e.start):
-        end = ends.get(event.stats.get("_p"), event.end)
-        pending = unlinked.get(event.name, [])
-        while pending and pending[-1].end < event.start:
-            pending.pop()
-        if pending:
-            end = pending.pop().end
-        found.append(_event(event, f"cpu:{event.stats.get('device_ordinal') or 0}", max(end, event.end)))
-    return found
-
-
-def _op(event: RawEvent) -> str:
-    if "hlo_op" not in event.stats and event.line == "XLA Ops" and "TPU" in event.plane:
-        return str(event.stats.get("display_name") or event.name.lstrip("%").partition(" ")[0])
-    return str(event.stats.get("hlo_op") or "")
-
-
-def _event(raw: RawEvent, device: str, end: float) -> Event:
-    module, program = (str(raw.stats.get(key) or "") for key in ("hlo_module", "program_id"))
-    return Event(module, program, _op(raw) or raw.name, device, raw.start, end)
-
-
-def _chrome_events(text: str) -> Iterator[RawEvent]:
-    trace = json.loads(text)
-    rows = trace["traceEvents"] if isinstance(trace, dict) else trace
-    planes = {r["pid"]: r["args"]["name"] for r in rows if r.get("name") == "process_name"}
-    lines = {(r["pid"], r["tid"]): r["args"]["name"] for r in rows if r.get("name") == "thread_name"}
-    for row in rows:
-        if row.get("ph") == "X":
-            start, plane = row["ts"] / 1e6, planes.get(row["pid"], "")
-            plane = plane[max(plane.find("/device:"), 0) :]
-            line = lines.get((row["pid"], row.get("tid")), "")
-            yield RawEvent(plane, line, row["name"], start, start + row.get("dur", 0) / 1e6, row.get("args", {}))

@@ -9,6 +9,7 @@ from hloprobe.dump.logs import PassRecord
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import capturing
 from hloprobe.execute.compiling import changing_passes, compile_setting
+from hloprobe.execute.room import Crowded
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.module import Frame
 from hloprobe.platforms import gpu
@@ -24,7 +25,7 @@ def compile_baseline(workers: Workers) -> None:
     if result.status is Status.FAILED and capturing.run_again_each_time(run, "replay failed"):
         result, changing = _attempt(workers)
         capturing.note_live(run, "they need something that the script sets up")
-    if _give_up_estimates(run, result.message):
+    while _ask_for_fewer_estimates(run, result.message):
         result, changing = _attempt(workers)
     if result.status is not Status.OK:
         raise BaselineError(
@@ -50,7 +51,10 @@ def _attempt(workers: Workers) -> tuple[Result, list[str]]:
     steps: list[Callable[[], None]] = [lambda: results.append(compile_setting(workers, baseline))]
     if BASELINE not in workers.run.results:
         steps.append(lambda: changing.extend(changing_passes(workers, baseline)))
-    list(workers.side_by_side(lambda step: step(), steps))
+    try:
+        list(workers.side_by_side(lambda step: step(), steps))
+    except Crowded as error:
+        raise BaselineError(f"The baseline found no room on the device. Stop other work on it.\n\n{error}") from None
     assert results[0], "only a budget leaves a compile without a result"
     return results[0], changing
 
@@ -70,10 +74,15 @@ def _choose_common_flags(run: RunFolder) -> None:
         )
 
 
-def _give_up_estimates(run: RunFolder, failure: str) -> bool:
-    if not gpu.lacks_cost_tables(failure) or run.platform.estimates_flag not in run.header.common_flags:
+def _ask_for_fewer_estimates(run: RunFolder, failure: str) -> bool:
+    """First without the one pass that needs the card's tables, then without any."""
+    common = run.header.common_flags
+    if not gpu.lacks_cost_tables(failure) or run.platform.estimates_flag not in common:
         return False
-    run.header.common_flags.remove(run.platform.estimates_flag)
+    if gpu.WITHOUT_TABLES not in common:
+        common.append(gpu.WITHOUT_TABLES)
+        return True
+    common.remove(run.platform.estimates_flag)
     run.note(
         "This version of XLA cannot write its estimates for this card. It still gives its reasons for each fusion."
     )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hloprobe import policy
+from hloprobe import platforms, policy
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import workloads
 from hloprobe.execute.processes import WorkerFailed
@@ -49,7 +49,7 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
                 f"This function cannot run in another process: {manifest['live']}."
                 " Put it in a workload file, and pass the path."
             )
-        run.add_capture(number, manifest)
+        run.add_capture(number, _as_recorded(manifest))
         _keep_sources(run, number)
         for note in manifest["notes"]:
             run.note(note)
@@ -67,7 +67,7 @@ def capture_variant(workers: Workers, changes: dict[str, Any]) -> int:
     pythons = workers.run.header.pythons
     folder = workers.run.capture_path(len(pythons)).resolve()
     shutil.rmtree(folder, ignore_errors=True)
-    return workers.run.add_variant(_in_worker(workers, pythons[0], folder, changes))
+    return workers.run.add_variant(_as_recorded(_in_worker(workers, pythons[0], folder, changes)))
 
 
 def run_again_each_time(run: RunFolder, why: str) -> bool:
@@ -84,6 +84,11 @@ def note_live(run: RunFolder, why: str) -> None:
             f"The script's modules cannot be replayed alone ({why}), so it ran again in every worker and its side"
             " effects repeated. Only the modules' execution was timed, not start-up or compilation."
         )
+
+
+def _as_recorded(manifest: dict[str, Any]) -> dict[str, Any]:
+    environment = manifest["environment"]
+    return manifest | {"environment": environment | {"platform": platforms.recorded_name(environment["platform"])}}
 
 
 def _check_target(workers: Workers) -> None:

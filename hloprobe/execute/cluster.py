@@ -19,6 +19,7 @@ import msgspec
 
 from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.errors import HloprobeError
+from hloprobe.execute import autotuning
 from hloprobe.execute.baseline import compile_baseline
 from hloprobe.execute.local import LocalExecutor
 from hloprobe.execute.protocol import Work
@@ -93,7 +94,10 @@ class DaskExecutor(LocalExecutor):
         if not (settings := _unmeasured(run, settings)):
             return
         kept = [run.path / "run.json", run.setting_path(BASELINE) / "result.json", *run.capture_path(0).rglob("*")]
-        kept += [*run.setting_path(BASELINE).glob("hlo/*/*_optimizations.txt"), *run.path.glob("rounds/00001.json")]
+        kept += [
+            *run.setting_path(BASELINE).glob("hlo/*/*_optimizations.txt"),
+            *(run.path / autotuning.FOLDER).rglob("*"),
+        ]
         files = {path.relative_to(run.path).as_posix(): path.read_bytes() for path in kept if path.is_file()}
         tuning = {name: value for name, value in os.environ.items() if _TUNING.match(name)}
         with connect(self._address) as client:
@@ -151,7 +155,7 @@ class DaskExecutor(LocalExecutor):
                 self.run.add_round(msgspec.json.decode(files[name], type=Round))
             elif name.endswith("/result.json"):
                 self.run.add_result(msgspec.json.decode(files[name], type=Result))
-            elif name.startswith("settings/") and ".." not in name.split("/"):
+            elif name.startswith(("settings/", f"{autotuning.FOLDER}/")) and ".." not in name.split("/"):
                 write_whole(self.run.path / name, files[name])
         for note in notes:
             self.run.note(note)
@@ -186,7 +190,12 @@ def measure_batch(files: Files, batch: Batch) -> tuple[str, Files, list[str]]:
                 ) from None
             executor = LocalExecutor(workers, time.monotonic())
             batch.work(run, executor, list(map(run.setting, batch.names)), batch.deadline - time.time())
-        paths = (path for part in ("settings", "rounds") for path in (root / part).rglob("*") if path.is_file())
+        paths = (
+            path
+            for part in ("settings", "rounds", autotuning.FOLDER)
+            for path in (root / part).rglob("*")
+            if path.is_file()
+        )
         made = {path.relative_to(root).as_posix(): path for path in paths}
         return (
             dask_worker.address,

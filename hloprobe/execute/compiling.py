@@ -48,7 +48,7 @@ def compile_setting(
             failed = workers.failed(setting, worker, failure)
             return replace(result, status=failed.status, message=failed.message)
         if setting.is_baseline:
-            limits.baseline_compile, workers.baseline_memory = seconds, worker.memory
+            limits.baseline_compile, workers.room.baseline_memory = seconds, worker.memory
         return result
 
 
@@ -117,12 +117,15 @@ def _compile(
     modules, temp_bytes = dump.keep_optimized()
     if setting.is_baseline and BASELINE in run.results and run.results[BASELINE].modules != modules:
         raise HloprobeError(f"The compiler no longer gives the baseline that {run.path} measured. Start a new run.")
+    temp_bytes = max((cost.temp_bytes for cost in costs if cost.temp_bytes is not None), default=temp_bytes)
+    held = sum(cost.argument_and_output_bytes or 0 for cost in costs)
     return replace(
         result,
         modules=modules,
         compile_seconds=sum(cost.seconds for cost in costs) if costs else None,
         compile_cpu_seconds=sum(cost.cpu_seconds for cost in costs) if costs else None,
-        temp_bytes=max((cost.temp_bytes for cost in costs if cost.temp_bytes is not None), default=temp_bytes),
+        temp_bytes=temp_bytes,
+        device_bytes=held + (temp_bytes or 0) if held else None,
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import flags
 from hloprobe.execute.processes import Nursery, WorkerFailed
-from hloprobe.execute.workers import OFFLINE
+from hloprobe.execute.workers import offline_variables
 from hloprobe.platforms import gpu, offline
 from hloprobe.worker import messages
 
@@ -26,7 +26,7 @@ def examine(python: str) -> tuple[str, list[Ability]]:
         nursery = Nursery(
             python,
             [".server"],
-            {**OFFLINE, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ},
+            {**offline_variables(), "XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ},
             os.getcwd(),
             Path(scratch),
         )

@@ -1,11 +1,14 @@
 """An executor that runs nothing. It plays back scripted times on a clock of its own, so strategies test exactly."""
 
-import itertools
+import heapq
+import statistics
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
+from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.dump.logs import PassRecord
 from hloprobe.execute.protocol import NeedsCode, Work
 from hloprobe.hlo.fingerprint import fingerprint
@@ -25,6 +28,7 @@ class Script:
     """What one setting does."""
 
     ms: Sequence[float] = (10.0,)  # A call, in each of its rounds in turn, and then again from the first.
+    device_ms: Sequence[float] = ()  # Likewise, where there is a device clock.
     hlo: str | None = None  # Optimized. By default, one kernel that no other setting has.
     kernel_ms: dict[str, float] | None = None  # By default, the kernels share the call equally.
     compile_seconds: float = 1.0
@@ -40,7 +44,9 @@ class FakeExecutor:
     script_of: Callable[[Setting], Script]
     passes: Sequence[PassRecord] = ()
     needed_passes: set[str] = field(default_factory=set)
-    round_seconds: float = 0.1  # What a round costs beyond its calls.
+    round_seconds: float = 0.1  # What a round costs beyond its calls,
+    sample_seconds: float = 0.0  # and each setting in it.
+    compiles_at_once: int = 1
     clock: float = 0.0
     compiled: list[str] = field(default_factory=list)
     rounds_of: Counter[str] = field(default_factory=Counter)
@@ -56,8 +62,14 @@ class FakeExecutor:
     def compile(
         self, settings: Sequence[Setting], deadline: float, needs_code: NeedsCode | None = None
     ) -> Iterator[Result]:
-        in_time = itertools.takewhile(lambda _: self.clock < deadline, settings)
-        return (self._compile(setting, needs_code) for setting in in_time)
+        free_at = [self.clock] * self.compiles_at_once
+        for setting in settings:
+            self.clock = heapq.heappop(free_at)
+            result = self._compile(setting, needs_code) if self.clock < deadline else None
+            heapq.heappush(free_at, self.clock)
+            self.clock = max(free_at)
+            if result:
+                yield result
 
     def changing_passes(self, settings: Sequence[Setting], deadline: float) -> dict[str, set[str]]:
         return {setting.name: set(self.script_of(setting).changing_passes) for setting in settings}
@@ -69,12 +81,17 @@ class FakeExecutor:
         self.clock += self.round_seconds
         for setting in [self.run.setting(BASELINE), *settings]:
             script = self.script_of(setting)
-            seconds = script.ms[self.rounds_of[setting.name] % len(script.ms)] / 1e3
+            turn = self.rounds_of[setting.name]
+            seconds = script.ms[turn % len(script.ms)] / 1e3
+            device = [script.device_ms[turn % len(script.device_ms)] / 1e3] if script.device_ms else []
             self.rounds_of[setting.name] += 1
-            self.clock += CALLS_A_ROUND * seconds
-            round_.samples.append(Samples(setting.name, UNIT, "fake", [seconds] * CALLS_A_ROUND, [0] * CALLS_A_ROUND))
+            self.clock += self.sample_seconds + CALLS_A_ROUND * seconds
+            calls, faults = [seconds] * CALLS_A_ROUND, [0.0] * CALLS_A_ROUND
+            round_.samples.append(Samples(setting.name, UNIT, "fake", calls, faults, device))
             if setting.name in profiled:
-                round_.profiles.append(Profile(setting.name, UNIT, "fake", self._kernel_seconds(setting, seconds), 0.0))
+                round_.profiles.append(
+                    Profile(setting.name, UNIT, "fake", self._kernel_seconds(setting, min([seconds, *device])), 0.0)
+                )
         yield round_
 
     def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
@@ -125,3 +142,31 @@ def new_run(kind: str = "sweep", options: Options | None = None, platform: str =
     run = Measurements(header, Path("run"))
     run.add_capture(0, manifest | {"units": [{"id": UNIT, "name": UNIT, "calls": calls}]})
     return run
+
+
+def playback(recorded: Measurements, seconds_a_compile: float = 0.0) -> FakeExecutor:
+    """A new run of a recorded one's single module, whose settings compile to the same HLO and take the same times.
+
+    `seconds_a_compile` is what a worker costs beyond XLA's recorded time.
+    """
+    [unit], by_name = recorded.captures[0].units, outcomes(recorded)
+    run = new_run(platform=recorded.platform.name)
+    run.source_ops[0, UNIT] = recorded.tags(0, unit.id)
+
+    def script_of(setting: Setting) -> Script:
+        outcome = by_name.get(setting.name)
+        if outcome is None or outcome.result is None or outcome.has_failed:
+            return Script(fails=True, compile_seconds=seconds_a_compile / HLO_SHARE)
+        name = outcome.timed_as or BASELINE
+        samples = [s for round_ in recorded.rounds for s in round_.samples if s.setting == name]
+        profiles = [p for round_ in recorded.rounds for p in round_.profiles if p.setting == name]
+        return Script(
+            ms=[statistics.median(sample.seconds) * 1e3 for sample in samples],
+            device_ms=[(sum(profile.kernels.values()) + profile.unmatched) * 1e3 for profile in profiles],
+            hlo=recorded.dumped(setting.name, unit.id).stage().path.read_text(encoding="utf-8"),
+            kernel_ms={kernel: seconds * 1e3 for kernel, seconds in profiles[0].kernels.items()},
+            compile_seconds=seconds_a_compile + (outcome.result.compile_seconds or 0),
+            temp_bytes=outcome.result.temp_bytes or 0,
+        )
+
+    return FakeExecutor(run, cache(script_of), recorded.results[BASELINE].passes)

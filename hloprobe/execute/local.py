@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from hloprobe.dump.folder import as_filename
 from hloprobe.execute import capturing, compiling, required_passes
 from hloprobe.execute.protocol import NeedsCode, Work
+from hloprobe.execute.room import Crowded
 from hloprobe.execute.timing import Timer
 from hloprobe.execute.workers import Workers
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
@@ -24,14 +25,29 @@ class LocalExecutor:
     def compile(
         self, settings: Sequence[Setting], deadline: float, needs_code: NeedsCode | None = None
     ) -> Iterator[Result]:
+        pending, room = list(settings), self.workers.room
+        crowded: list[Setting] = []
+
         def compile_one(setting: Setting) -> Result | None:
-            left = deadline - self.now()
-            result = compiling.compile_setting(self.workers, setting, left, needs_code) if left > 0 else None
+            try:
+                left = deadline - self.now()
+                result = compiling.compile_setting(self.workers, setting, left, needs_code) if left > 0 else None
+            except Crowded:
+                crowded.append(setting)
+                return None
             if result and result.status is Status.FAILED and setting.is_ablation and len(setting.disabled) == 1:
                 required_passes.remember(self.run.captures[0].environment, setting.disabled[0])
             return result
 
-        return filter(None, self.workers.side_by_side(compile_one, settings))
+        while pending:
+            at_once = min(room.for_compiling(), len(pending))
+            yield from filter(None, self.workers.side_by_side(compile_one, pending))
+            pending, crowded = crowded, []
+            if pending and at_once == 1:
+                room.note_too_large(pending)
+                return
+            if pending:
+                room.shrink(at_once)
 
     def changing_passes(self, settings: Sequence[Setting], deadline: float) -> dict[str, set[str]]:
         def discover(setting: Setting) -> tuple[str, set[str]]:

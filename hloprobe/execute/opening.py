@@ -22,6 +22,7 @@ from hloprobe.execute.cluster import DaskExecutor
 from hloprobe.execute.local import LocalExecutor
 from hloprobe.execute.processes import cores
 from hloprobe.execute.workers import Workers
+from hloprobe.platforms import offline
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder, cannot_write, is_run, locked
 from hloprobe.run.records import FORMAT, Header, Machine, Options
@@ -129,7 +130,7 @@ def _resumed(path: Path, request: Request) -> RunFolder:
     run = RunFolder(path)
     header, defaults = run.header, Options()
     start_anew = "Leave that out to finish it, or start a new run."
-    if request.source not in (None, header.source):
+    if request.source and _identity(request.source) != _identity(header.source):
         raise HloprobeError(
             f"{path} measures another workload or target, {workloads.title(header.source)}. {start_anew}"
         )
@@ -152,6 +153,12 @@ def _resumed(path: Path, request: Request) -> RunFolder:
     header.kind, header.complete = "fix" if extends else header.kind, False
     run.save_header()
     return run
+
+
+def _identity(source: workloads.Source) -> workloads.Source:
+    """A card goes by its name, since its spec may have been corrected since."""
+    target = source.get("target")
+    return {**source, "target": target["name"]} if target and target["name"] in offline.CARDS else source
 
 
 def _default_path(request: Request) -> Path:

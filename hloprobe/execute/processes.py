@@ -127,6 +127,10 @@ class Worker:
         self.close()
 
     @property
+    def is_alive(self) -> bool:
+        return self._exit is None
+
+    @property
     def log(self) -> str:
         return self._log.read_text(errors="replace") if self._log.exists() else ""
 
@@ -138,8 +142,6 @@ class Worker:
             return 0
 
     def ask(self, message: Message[Reply], seconds: float, abandon_if: Callable[[], bool] | None = None) -> Reply:
-        if self._exit is not None:
-            raise WorkerFailed(Status.FAILED, "The process had been ended.")
         deadline, data = time.monotonic() + seconds, b""
         self._channel.settimeout(None)
         with contextlib.suppress(ConnectionError):

@@ -1,9 +1,10 @@
-"""Measures time per kernel, after a round's timed calls."""
+"""Measures time per kernel and on the device, after a round's timed calls."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from hloprobe.dump.profile import Event, kernel_times, read_events
+from hloprobe.dump.profile import Trace, kernel_times, read_trace
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.processes import OutOfTime, Worker, WorkerFailed
 from hloprobe.execute.workers import Workers
@@ -17,10 +18,20 @@ _LOOPLESS_SECONDS = 60
 _TOO_MANY = "its loops run too many kernels to trace"
 
 
-def profile(
+@dataclass(frozen=True)
+class Traced:
+    profiles: list[Profile]  # An empty one, with no device, records that a module could not be profiled.
+    device_seconds: dict[str, float]  # Of one call, by unit.
+
+    @property
+    def shows_kernels(self) -> bool:
+        return all(sum(profile.kernels.values()) > profile.unmatched for profile in self.profiles)
+
+
+def trace(
     workers: Workers, round_: Round, setting: Setting, worker: Worker, load: Callable[[Worker], None] | None = None
-) -> None:
-    """Adds the setting's profiles to the round. One that fails is recorded as empty, and is not tried again."""
+) -> Traced:
+    """Calls a setting that this round has timed under the profiler. A failure costs only a note."""
     run = workers.run
     modules = {record: run.optimized(setting.name, record.id) for record in run.results[setting.name].modules}
     seconds = sum(min(s.seconds) for s in round_.samples if s.setting == setting.name)
@@ -28,22 +39,24 @@ def profile(
     try:
         if load:
             load(worker)
-        calls, events = _trace(workers, worker, setting, seconds, has_loops)
+        calls, traces = _record(workers, worker, setting, seconds, has_loops)
     except (WorkerFailed, HloprobeError) as failure:
         workers.check_disk(str(failure))
         why = _TOO_MANY if has_loops and isinstance(failure, OutOfTime) else str(failure).splitlines()[0].rstrip(".")
         run.note(f"`{setting.name}` has no time per kernel: {why}.")
-        calls, events = 1, {}
+        calls, traces = 1, {}
+    profiles = []
     for record, module in modules.items():
-        times = kernel_times(events.get(record.unit, []), module, calls)
-        profiles = [Profile(setting.name, record.id, t.device, t.kernels, t.unmatched) for t in times]
-        round_.profiles += profiles or [Profile(setting.name, record.id, "", {}, 0.0)]
+        times = kernel_times(traces[record.unit].events, module, calls) if record.unit in traces else []
+        on_devices = [Profile(setting.name, record.id, t.device, t.kernels, t.unmatched) for t in times]
+        profiles += on_devices or [Profile(setting.name, record.id, "", {}, 0.0)]
+    return Traced(profiles, {unit: recorded.busy_seconds / calls for unit, recorded in traces.items()})
 
 
-def _trace(
+def _record(
     workers: Workers, worker: Worker, setting: Setting, seconds: float, has_loops: bool
-) -> tuple[int, dict[str, list[Event]]]:
-    """How many calls were traced, and each unit's events."""
+) -> tuple[int, dict[str, Trace]]:
+    """How many calls were traced, and each unit's trace."""
 
     def record(calls: int) -> dict[str, Path]:
         limit = (workers.run.platform.profiler_start_seconds if has_loops else _LOOPLESS_SECONDS) + 10 * calls * seconds
@@ -59,4 +72,4 @@ def _trace(
             raise HloprobeError(_TOO_MANY)
         calls = max(min(calls, USUAL_BYTES // max(size, 1)), 1)
         paths = record(calls) if calls > 1 else paths
-    return calls, {unit: read_events(path) for unit, path in paths.items()}
+    return calls, {unit: read_trace(path) for unit, path in paths.items()}

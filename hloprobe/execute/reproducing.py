@@ -19,7 +19,7 @@ from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FIRST
 from hloprobe.dump.logs import last_words
 from hloprobe.errors import HloprobeError
-from hloprobe.execute.workers import OFFLINE
+from hloprobe.execute.workers import offline_variables
 from hloprobe.hlo.module import Instruction
 from hloprobe.progress import Say
 from hloprobe.run.records import BASELINE, Setting
@@ -140,7 +140,7 @@ def _run(study: Study, culprit: Culprit, setting: Setting, tags: frozenset[str],
         done = subprocess.run(
             [python if os.path.exists(python) else sys.executable, "repro.py", "--write-hlo"],
             cwd=folder,
-            env={**OFFLINE, **os.environ, "XLA_FLAGS": ""},
+            env={**offline_variables(), **os.environ, "XLA_FLAGS": ""},
             capture_output=True,
             text=True,
             check=False,

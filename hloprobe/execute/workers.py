@@ -11,9 +11,12 @@ from typing import Any, TypeVar
 
 from hloprobe.analysis.arguments import bound_parameters
 from hloprobe.dump.logs import PASS_LOGGING
-from hloprobe.execute import flags
+from hloprobe.execute import autotuning, flags
 from hloprobe.execute.limits import Limits
-from hloprobe.execute.processes import Nursery, Worker, WorkerFailed, cores, free_memory
+from hloprobe.execute.processes import Nursery, Worker, WorkerFailed
+from hloprobe.execute.room import Crowded, Room
+from hloprobe.interventions.base import LIBTPU_VARIABLE
+from hloprobe.platforms import tpu
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import Result, Setting
 from hloprobe.worker import messages
@@ -21,19 +24,22 @@ from hloprobe.worker import messages
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Without these, libtpu and TensorFlow ask a cloud metadata server who they are.
-OFFLINE = {"TPU_SKIP_MDS_QUERY": "1", "NO_GCE_CHECK": "true"}
 # Several workers share a device, and none should leave logs about.
 _DEFAULTS = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true", "TPU_LOG_DIR": "disabled"}
 _KEPT_LOG_CHARACTERS = 1 << 20
 _log = logging.getLogger(__name__)
 
 
+def offline_variables(is_target: bool = False) -> dict[str, str]:
+    """Without these, libtpu and TensorFlow ask a cloud metadata server who they are."""
+    return {"NO_GCE_CHECK": "true", **tpu.variables(is_target)}
+
+
 class Workers:
     def __init__(self, run: RunFolder, environment: Mapping[str, str]) -> None:
         self.run, self.limits = run, Limits(run.header.options)
         self.scratch = run.path.resolve() / "scratch"
-        self.baseline_memory = 0
+        self.room = Room(run, environment)
         self._environment = environment
         self._nurseries: dict[Hashable, Nursery] = {}
         self._lock, self._closed = threading.Lock(), False
@@ -53,10 +59,6 @@ class Workers:
         for nursery in self._nurseries.values():
             nursery.close()
 
-    def room(self, most: int) -> int:
-        """How many programs may be loaded at once."""
-        return max(1, min(most, free_memory() // max(2 * self.baseline_memory, 1)))
-
     def nursery(self, python: str, framework: str | None, variables: dict[str, str]) -> Nursery:
         """Variables may be read at import, so each set of them has an interpreter of its own."""
         variables = {key: value for key, value in variables.items() if key != "XLA_FLAGS"}
@@ -68,21 +70,27 @@ class Workers:
                 preload = [".server", f".{framework}.replay"] if framework else [".server"]
                 target = (header.source.get("target") or {}).get("env", {})
                 logs = {**PASS_LOGGING, **{k: v for k, v in variables.items() if k == "TF_CPP_VMODULE"}}
-                whole = {**OFFLINE, **_DEFAULTS, **self._environment, **target, **variables, **logs}
+                whole = {
+                    **offline_variables(bool(target)),
+                    **_DEFAULTS,
+                    **self._environment,
+                    **target,
+                    **variables,
+                    **logs,
+                }
                 whole["XLA_FLAGS"] = header.xla_flags
                 _log.debug("starting %s for %s, with %s", python, framework or "a capture", variables or "no variables")
                 self._nurseries[key] = Nursery(python, preload, whole, header.directory, self.scratch)
             return self._nurseries[key]
 
     def spawn(self, setting: Setting, extra_flags: Iterable[str] = ()) -> Worker:
-        run, capture, extra = self.run, self.run.captures[setting.capture], list(extra_flags)
+        run, capture = self.run, self.run.captures[setting.capture]
         variables = {**capture.env, **dict(setting.recipe.variables)}
+        if libtpu_flags := setting.recipe.libtpu_flags:
+            users = {**self._environment, **variables}.get(LIBTPU_VARIABLE, "")
+            variables[LIBTPU_VARIABLE] = " ".join([users, *libtpu_flags]).strip()
         nursery = self.nursery(run.header.pythons[setting.capture], capture.framework, variables)
-        if self._autotunes and capture.framework == "jax":
-            # Autotuning differs between compiles, and settings should differ only by their flags.
-            (cache := self.scratch / f"autotune-{setting.capture}").mkdir(exist_ok=True)
-            extra.append(f"{run.platform.autotune_cache_flag}={cache}")
-        xla_flags = flags.in_force(run, setting, extra)
+        xla_flags = flags.in_force(run, setting, [*extra_flags, *autotuning.cache_flags(run, setting)])
         _log.debug("a worker for %s: XLA_FLAGS=%s", setting.name, xla_flags)
         return nursery.spawn({"XLA_FLAGS": xla_flags}, setting.recipe.cores)
 
@@ -109,8 +117,10 @@ class Workers:
         return all((self._executables(setting) / unit.id).exists() for unit in self.run.captures[setting.capture].units)
 
     def failed(self, setting: Setting, worker: Worker, failure: WorkerFailed) -> Result:
-        """The record of a failure. The worker's log goes into the run."""
+        """The record of a failure, unless the setting is not to blame. The worker's log goes into the run."""
         self.check_disk(f"{failure}{worker.log}")
+        if self.room.is_crowded(str(failure)):
+            raise Crowded(str(failure))
         _log.debug("%s failed: %s", setting.name, failure)
         write_whole(self.run.log_path(setting.name), f"{worker.log[-_KEPT_LOG_CHARACTERS:]}\n{failure}\n".encode())
         return Result(setting.name, failure.status, str(failure), flags.in_force(self.run, setting))
@@ -122,8 +132,7 @@ class Workers:
 
     def side_by_side(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results as they arrive, from as many compiles at once as the platform and the memory allow."""
-        width = 1 if self._autotunes or self.run.platform.one_process else self.room(cores())
-        with ThreadPoolExecutor(width) as pool:
+        with ThreadPoolExecutor(self.room.for_compiling()) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 for future in as_completed(futures):
@@ -133,10 +142,6 @@ class Workers:
                 if not isinstance(error, Exception):
                     self.close()  # Or the pool would wait for a worker that hangs.
                 raise
-
-    @property
-    def _autotunes(self) -> bool:
-        return bool(self.run.platform.autotune_cache_flag) and self.run.has_device
 
     def _executables(self, setting: Setting) -> Path:
         return self.scratch / "executables" / self.run.setting_path(setting.name).name

@@ -1,5 +1,6 @@
 """What every intervention has: a name, a way to apply it, advice, and its fields, which are its record in a run."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from hloprobe.interventions.cut import Cut
 
 DISABLE_FLAG = "--xla_disable_hlo_passes"
+LIBTPU_PREFIX, LIBTPU_VARIABLE = "--xla_tpu_", "LIBTPU_INIT_ARGS"
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,20 @@ class Recipe:
     checks_outputs: bool = True
 
     @property
+    def libtpu_flags(self) -> list[str]:
+        return [flag for flag in self.flags if flag.startswith(LIBTPU_PREFIX)]
+
+    @property
+    def flag_variables(self) -> str:
+        """Its flags, as a shell would set them."""
+        values = {"XLA_FLAGS": self.xla_flags, LIBTPU_VARIABLE: self.libtpu_flags}
+        return " ".join(f"{name}={shlex.quote(' '.join(flags))}" for name, flags in values.items() if flags)
+
+    @property
     def xla_flags(self) -> list[str]:
-        return [*self.flags, *([f"{DISABLE_FLAG}={','.join(self.disabled)}"] if self.disabled else [])]
+        """Without those for libtpu, which abort XLA's own parser."""
+        flags = [flag for flag in self.flags if not flag.startswith(LIBTPU_PREFIX)]
+        return [*flags, *([f"{DISABLE_FLAG}={','.join(self.disabled)}"] if self.disabled else [])]
 
 
 @dataclass(frozen=True)

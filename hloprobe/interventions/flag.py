@@ -1,11 +1,10 @@
-import shlex
 from dataclasses import replace
 
 from hloprobe.interventions.base import Audience, Intervention, Recipe
 
 
 class Flag(Intervention, frozen=True, tag="flag"):
-    """Adds one flag to XLA_FLAGS."""
+    """Adds one flag to XLA_FLAGS, or to libtpu's."""
 
     flag: str
 
@@ -17,4 +16,4 @@ class Flag(Intervention, frozen=True, tag="flag"):
         return replace(recipe, flags=(*recipe.flags, self.flag))
 
     def advice(self, audience: Audience) -> list[str]:
-        return [f"    XLA_FLAGS={shlex.quote(self.flag)}"]
+        return [f"    {self.apply(Recipe()).flag_variables}"]

@@ -1,8 +1,7 @@
 import json
-import shlex
 from dataclasses import replace
 
-from hloprobe.interventions.base import DISABLE_FLAG, Audience, Intervention, Recipe
+from hloprobe.interventions.base import Audience, Intervention, Recipe
 
 
 class DisablePasses(Intervention, frozen=True, tag="disable"):
@@ -23,7 +22,7 @@ class DisablePasses(Intervention, frozen=True, tag="disable"):
         return replace(recipe, disabled=recipe.disabled + self.passes)
 
     def advice(self, audience: Audience) -> list[str]:
-        everywhere = f"    XLA_FLAGS={shlex.quote(f'{DISABLE_FLAG}={self.name}')}"
+        everywhere = f"    {self.apply(Recipe()).flag_variables}"
         if not audience.has_compiler_options:
             return [everywhere]
         # The option replaces the list from XLA_FLAGS, so it must repeat the user's.

@@ -1,5 +1,15 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DeviceState:
+    free_bytes: int
+    is_exclusive: bool  # Whether it takes one process at a time.
+
+
+def _unknown_state(environment: Mapping[str, str]) -> DeviceState | None:
+    return None
 
 
 def _needs_nothing(passes: Sequence[str], has_loops: bool) -> tuple[str, ...]:
@@ -8,18 +18,33 @@ def _needs_nothing(passes: Sequence[str], has_loops: bool) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Platform:
+    """The defaults are the cautious choice."""
+
     name: str
-    # Whether only one process at a time can hold the device, or even its compiler.
-    one_process: bool = False
-    # Whether compiling times kernels, so that two compiles would disturb each other. The flag shares the results.
-    autotune_cache_flag: str = ""
-    # Whether settings that have run safely can be timed in one process.
-    shares_a_process: bool = False
-    # Whether the optimized HLO is dumped before code is generated, so that a compile can stop there.
-    dumps_before_code: bool = False
-    # Flags that the profiler needs to see each kernel. A profile is then taken in a process of its own.
+
+    # Whether a sample is the device's time from a trace, with the wall time beside it.
+    has_device_clock: bool = False
+    # Flags that the profiler may need to see each kernel. It then runs in a process of its own.
     profile_flags: tuple[str, ...] = ()
     profiler_start_seconds: float = 60.0
+
+    # Whether only one process at a time can hold the device, or even its compiler.
+    one_process: bool = False
+    # Whether settings that have run safely can be timed in one process,
+    shares_a_process: bool = False
+    # and whether their temporaries then come from a heap whose state changes their speed.
+    shares_a_heap: bool = False
+    # Whether programs run in memory other than the host's, and how to ask what is free of it.
+    has_own_memory: bool = False
+    read_state: Callable[[Mapping[str, str]], DeviceState | None] = _unknown_state
+    # A pattern for failures that mean too many processes, and nothing about the setting.
+    crowded_pattern: str = ""
+
+    # Where compiling times kernels: the flag that keeps the results, and a pattern for flags that change them.
+    autotune_cache_flag: str = ""
+    autotune_pattern: str = ""
+    # Whether the optimized HLO is dumped before code is generated, so that a compile can stop there.
+    dumps_before_code: bool = False
     # Whether generated code lifts work out of an inner loop that does not change it.
     lifts_invariants: bool = True
     # Whether the fusion pass gives its reasons only to a log.

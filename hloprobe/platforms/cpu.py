@@ -15,6 +15,7 @@ def _barrier_needs(passes: Sequence[str], has_loops: bool) -> tuple[str, ...]:
 CPU = Platform(
     "cpu",
     shares_a_process=True,
+    shares_a_heap=True,
     dumps_before_code=True,
     profiler_start_seconds=4.0,
     logs_fusion_reasons=True,

@@ -1,13 +1,41 @@
 import re
+import subprocess
+from collections.abc import Mapping
 
 from hloprobe.hlo.module import Module
-from hloprobe.platforms.base import Platform
+from hloprobe.platforms.base import DeviceState, Platform
+
+# On cards that XLA ships no tables for, only this pass of the estimates fails.
+WITHOUT_TABLES = "--xla_disable_hlo_passes=sol-gpu-cost-model-stats-collection"
+
+
+def _read_state(environment: Mapping[str, str]) -> DeviceState | None:
+    """Of the first visible card. None where nvidia-smi is absent or cannot tell, as with MIG."""
+    command = ["nvidia-smi", "--query-gpu=index,uuid,memory.free,compute_mode", "--format=csv,noheader,nounits"]
+    try:
+        listed = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    wanted = environment.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0].strip()
+    for index, uuid, free_mib, mode in re.findall(r"(?m)^(\d+), (\S+), (\d+), (.+)$", listed):
+        if wanted == index or (wanted.startswith("GPU-") and uuid.startswith(wanted)):
+            return DeviceState(int(free_mib) << 20, mode.startswith("Exclusive"))
+    return None
+
 
 GPU = Platform(
     "gpu",
-    autotune_cache_flag="--xla_gpu_per_fusion_autotune_cache_dir",
-    # Command buffers hide kernels from the profiler. They stay on for timing, as the user has them.
+    has_device_clock=True,
+    # XLA leaves command buffers out while it is profiled. In a version that does not, they hide the kernels.
     profile_flags=("--xla_gpu_enable_command_buffer=",),
+    shares_a_process=True,
+    has_own_memory=True,
+    read_state=_read_state,
+    crowded_pattern=(
+        r"(?i)out.of.memory|failed to allocate|ALLOC_FAILED|DEVICE_UNAVAILABLE|busy or unavailable|OOM when allocating"
+    ),
+    autotune_cache_flag="--xla_gpu_per_fusion_autotune_cache_dir",
+    autotune_pattern="autotun|triton|cublas|cudnn|gemm|tiling|determin|tf32|precision",
     # A thread computes few elements, so it has no inner loop.
     lifts_invariants=False,
     estimates_flag="--xla_gpu_collect_cost_model_stats=true",

@@ -12,7 +12,7 @@ from hloprobe.hlo.files import read_text
 class Card(NamedTuple):
     """From NVIDIA's data sheets and its table of compute capabilities."""
 
-    title: str
+    title: str  # As the driver gives it, since XLA looks its tables up by this.
     capability: tuple[int, int]
     multiprocessors: int
     fp32_lanes: int  # A multiprocessor, as are the next two.
@@ -25,9 +25,11 @@ class Card(NamedTuple):
 
 
 CARDS = {
-    "h100": Card("NVIDIA H100 SXM", (9, 0), 132, 128, 2048, 228, 1.98, 3352, 50, 80),
-    "h200": Card("NVIDIA H200 SXM", (9, 0), 132, 128, 2048, 228, 1.98, 4800, 50, 141),
-    "a100": Card("NVIDIA A100 SXM 80GB", (8, 0), 108, 64, 2048, 164, 1.41, 2039, 40, 80),
+    "b200": Card("NVIDIA B200", (10, 0), 148, 128, 2048, 228, 1.965, 7672, 126, 178),
+    "rtx5090": Card("NVIDIA GeForce RTX 5090", (12, 0), 170, 128, 1536, 100, 2.41, 1792, 96, 32),
+    "h100": Card("NVIDIA H100 80GB HBM3", (9, 0), 132, 128, 2048, 228, 1.98, 3352, 50, 80),
+    "h200": Card("NVIDIA H200", (9, 0), 132, 128, 2048, 228, 1.98, 4800, 50, 141),
+    "a100": Card("NVIDIA A100-SXM4-80GB", (8, 0), 108, 64, 2048, 164, 1.41, 2039, 40, 80),
     "l4": Card("NVIDIA L4", (8, 9), 58, 128, 1536, 100, 2.04, 300, 48, 24),
     "rtx4090": Card("NVIDIA GeForce RTX 4090", (8, 9), 128, 128, 1536, 100, 2.52, 1008, 72, 24),
     "t4": Card("NVIDIA T4", (7, 5), 40, 64, 1024, 64, 1.59, 320, 4, 16),
@@ -61,7 +63,8 @@ def named(target: str) -> dict[str, Any]:
     if name in TPUS:
         return {"name": name, "platform": "tpu", "topology": TPUS[name], "env": env}
     if name in CARDS:
-        return {"name": name, "platform": "cuda", "spec": spec(CARDS[name]), "env": env}
+        fuller = [spec(CARDS[name], newer_fields) for newer_fields in (3, 1)]
+        return {"name": name, "platform": "cuda", "spec": spec(CARDS[name]), "fuller_specs": fuller, "env": env}
     if Path(target).is_file():
         return {
             "name": Path(target).name,
@@ -75,8 +78,8 @@ def named(target: str) -> dict[str, Any]:
     raise HloprobeError(f"Unknown target `{target}`.{guess} Pick one of {', '.join(known)}, or give a GPU spec file.")
 
 
-def spec(card: Card) -> str:
-    """XLA's GpuTargetConfigProto, as text."""
+def spec(card: Card, newer_fields: int = 0) -> str:
+    """XLA's GpuTargetConfigProto, as text, with this many of the fields that old versions lack."""
     reserved = 1 if card.capability >= (8, 0) else 0  # KiB of shared memory that the system keeps for a block.
     fields = {
         "threads_per_block_limit": 1024,
@@ -98,6 +101,15 @@ def spec(card: Card) -> str:
         "registers_per_block_limit": 65536,
         "cuda_compute_capability": "{{ major: {} minor: {} }}".format(*card.capability),
     }
+    newer = {
+        "cuda_compute_capability": "{{ major: {} minor: {} {} }}".format(
+            *card.capability, "feature_extension: ACCELERATED_FEATURES" if card.capability >= (9, 0) else ""
+        ),
+        # With these two, XLA sorts with CUB as it does on the card.
+        "name": f'"{card.title}"',
+        "cub_version": '"3.1.2"',
+    }
+    fields |= list(newer.items())[:newer_fields]
     body = "".join(f"  {name}: {value}\n" for name, value in fields.items())
     rest = f'platform_name: "CUDA"\ndnn_version_info {{ major: 9 minor: 10 }}\ndevice_description_str: "{card.title}"\n'
     return f"gpu_device_info {{\n{body}}}\n{rest}"

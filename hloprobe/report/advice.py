@@ -25,7 +25,7 @@ def advice(study: Study, recommended: Recommendation) -> list[str]:
     elif others and isinstance(others[0], DisablePasses | Flag):
         said.append("No cut does as well as a flag. Set:")
     if len(setting.flags) + bool(setting.disabled) > 1:  # A second XLA_FLAGS would replace the first.
-        said += Flag(" ".join(setting.recipe.xla_flags)).advice(audience)
+        said.append(f"    {setting.recipe.flag_variables}")
     else:
         said += (line for intervention in others for line in intervention.advice(audience))
     if patched := recommended.patched:

@@ -1,6 +1,6 @@
 """The headline of a run that was compiled for another device, and not timed."""
 
-from hloprobe.analysis.estimates import Estimate, estimate
+from hloprobe.analysis.estimates import estimate
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import count, lines_text, ratio, some
@@ -49,20 +49,13 @@ def estimated(study: Study) -> list[str]:
     before, after = (
         estimate(k for _, p in study.programs(name) for k in p.kernels) for name in (BASELINE, outcome.name)
     )
-    if factor := estimates_compared(before, after):
-        subject = "the pass" if outcome.setting.disabled and not outcome.setting.cuts else "the baseline's choice"
-        opinion = "helps" if factor > 1.05 else "hurts" if factor < 1 / 1.05 else "makes no difference"
+    if before and after and before.complete and after.complete and before.unit == after.unit:
         said.append(
-            f"XLA estimates {before} for the baseline against {after}, so by that estimate {subject} {opinion}."
+            f"XLA estimates {before} for the baseline against {after}. That comes from the cost model that made the"
+            " choice, and cannot say which is faster."
         )
     elif len(said) == 1:
         said += [
             f"{describe(change)}." for c in study.comparisons(outcome.name)[:1] for change in ranked_changes(c)[:1]
         ]
     return said
-
-
-def estimates_compared(before: Estimate | None, after: Estimate | None) -> float | None:
-    """How many times longer `after` is estimated to take, where both estimates cover every kernel."""
-    comparable = before and after and before.complete and after.complete and before.unit == after.unit
-    return after.value / before.value if comparable and before and after and before.value else None

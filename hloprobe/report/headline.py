@@ -4,6 +4,7 @@ import math
 import shlex
 
 from hloprobe.analysis.answer import Answer, Step
+from hloprobe.analysis.verdicts.clocks import Clock
 from hloprobe.analysis.verdicts.coverage import Coverage
 from hloprobe.analysis.verdicts.objectives import Gain, parts
 from hloprobe.analysis.verdicts.outcomes import Outcome
@@ -90,8 +91,35 @@ def next_command(answer: Answer) -> str:
 
 
 def _win(answer: Answer, outcome: Outcome) -> str:
-    baseline = duration(answer.study.baseline_ms or 0)
-    return f"{action(outcome.setting)} is {speedup(outcome)} faster than the baseline's {baseline}."
+    baseline, subject = answer.study.outcomes[BASELINE], f"{action(outcome.setting)} is {speedup(outcome)} faster"
+    wall, device = (duration(ms or 0) for ms in (baseline.ms, baseline.device_ms))
+    if outcome.clock is Clock.DEVICE:
+        by_wall = f"by the wall, {duration(outcome.ms or 0)} against {wall}"
+        return f"{subject} on the device than the baseline's {device}; {by_wall}."
+    if outcome.device_ms and baseline.device_ms:
+        on_device = f"on the device, {duration(outcome.device_ms)} against {device}"
+        return f"{subject} by the wall than the baseline's {wall}; {on_device}."
+    return f"{subject} than the baseline's {wall}."
+
+
+def remainders(answer: Answer) -> list[str]:
+    """A sentence for each win whose culprits leave much of it unexplained."""
+    said = []
+    for name, rest in answer.remainders.items():
+        subject = f"the {duration(rest.gain)} that `{name}` saves"
+        if not rest.is_profiled:
+            said.append(f"There is no profile of both sides to say where {subject} are.")
+            continue
+        places = {
+            "in changed kernels that are each too slight to blame": rest.other_changes,
+            "in kernels that did not change": rest.unchanged_kernels,
+            "outside any kernel": rest.outside_kernels,
+        }
+        largest = sorted(places.items(), key=lambda part: -part[1])
+        where = ", ".join(f"{duration(ms)} {place}" for place, ms in largest if ms > 0.05 * rest.gain)
+        share = f"Culprits explain {rest.culprits / rest.gain:.0%} of" if rest.culprits else "No culprit explains"
+        said.append(f"{share} {subject}. The profiles put {where}.")
+    return said
 
 
 def _culprit(answer: Answer, named: bool) -> list[str]:
@@ -140,11 +168,14 @@ def _bound(answer: Answer, after_a_finding: bool) -> list[str]:
     if not known:
         return [] if after_a_finding else [f"No {noun} that keeps the outputs was measured."]
     largest = max(known)
+    is_by_device = all(s.outcome.clock is Clock.DEVICE for s in tried if s.coverage is Coverage.TIMED)
+    is_by_device = is_by_device and answer.study.outcomes[BASELINE].clock is Clock.DEVICE
     other = "other " if answer.unconfirmed_win or answer.win_with_other_outputs else ""
     if largest <= 1:
         claim = f"{other}{noun} makes it run faster"
     elif largest < 1.5:
-        claim = f"{other}{noun} gains more than {math.ceil(round((largest - 1) * 100, 6))}% in run time"
+        percent = math.ceil(round((largest - 1) * 100, 6))
+        claim = f"{other}{noun} gains more than {percent}% in {'device' if is_by_device else 'run'} time"
     else:
         claim = f"{other}{noun} is confirmed to be faster, but a gain of up to {ratio(largest)}x is still possible"
     nearest = next(standing.outcome for standing in tried if standing.max_gain == largest)
@@ -193,6 +224,9 @@ def _compared(answer: Answer) -> str:
     if verdict in (Verdict.FASTER, Verdict.SLOWER) and outcome.speedup:
         factor = ratio(max(outcome.speedup, 1 / outcome.speedup))
         both = f"{duration(outcome.ms or 0)} against {duration(study.baseline_ms or 0)}"
+        if outcome.clock is Clock.DEVICE:
+            on_device = (duration(o.device_ms or 0) for o in (outcome, study.outcomes[BASELINE]))
+            both = f"{' against '.join(on_device)} on the device, and {both} by the wall"
         return f"{new} is {factor}x {verdict} than {old}, {both}{differs}."
     so_far = f", at {speedup(outcome)} the speed" if outcome.speedup else ""
     return f"{new} against {old}: {verdict}{so_far}{differs}."

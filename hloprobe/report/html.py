@@ -24,7 +24,7 @@ from hloprobe.analysis.verdicts.coverage import Coverage
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.report import documents, exhibits, phrases, plots, rows, terminal_dumps
 from hloprobe.report.exhibits import Sources
-from hloprobe.report.headline import findings, headline
+from hloprobe.report.headline import findings, headline, remainders
 from hloprobe.report.rows import Row
 from hloprobe.report.text import clipped, harmless
 from hloprobe.run.records import BASELINE
@@ -40,7 +40,12 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
     sources = Sources(run.sources if with_source else {}, header.directory)
     needed = [standing.outcome.name for standing in answer.cannot_be_disabled]
     shown = [
-        {**row, "said": phrases.verdict(standing, header.options.min_effect)}
+        {
+            **row,
+            "said": phrases.verdict(standing, header.options.min_effect),
+            "other_clock": phrases.other_clock(study, standing.outcome),
+            "clocks_differ": standing.outcome.clocks_differ,
+        }
         for standing, row in zip(answer.standings, document["settings"], strict=True)
         if standing.coverage is not Coverage.IDENTICAL and row["name"] not in needed
     ]
@@ -67,14 +72,14 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         "run.html",
         title=f"hloprobe {header.kind}: {wording.some(document['modules'], 2) or 'unfinished'}",
         opening=phrases.opening(study),
-        headline=headline(answer) + findings(answer),
+        headline=headline(answer) + remainders(answer) + findings(answer),
         document=document,
         header=header,
         study=study,
         settings=shown,
         identical=[row for row in document["settings"] if row["verdict"] == "identical"],
         needed=[row for row in document["settings"] if row["name"] in needed],
-        is_total=phrases.is_total(study),
+        time_titles=phrases.time_titles(study),
         samples=samples,
         plot=Markup(plots.svg(plots.speedups(shown, samples, header.options.min_effect))) if samples else None,
         accounts=[_account(document, row, at < MAX_PLOTS) for at, row in enumerate(r for r in shown if r["hlo"])],
@@ -135,11 +140,7 @@ def round_ratios(study: Study) -> dict[str, list[float]]:
 
 def _account(document: Row, row: Row, with_plot: bool) -> Row:
     has_times = row["remainder_ms"] is not None and with_plot and not row["same_program_as"] and row["changes"]
-    plot = (
-        plots.waterfall((BASELINE, document["baseline"]["ms"]), row["changes"], (row["name"], row["ms"]))
-        if has_times
-        else None
-    )
+    plot = plots.setting_waterfall(document["baseline"], row) if has_times else None
     return {**row, "plot": plot and Markup(plots.svg(plot))}
 
 

@@ -56,6 +56,20 @@ def is_total(study: Study) -> bool:
     return 0 in study.run.captures and sum(unit.calls for unit in study.run.captures[0].units) > 1
 
 
+def time_titles(study: Study) -> tuple[str, str, str]:
+    """For the columns of the device's time, the wall time and the speed-up."""
+    total = "total " if is_total(study) else ""
+    if not (study.baseline and study.baseline.device_ms):
+        return f"{total}device time", f"{total}time", "speed-up"
+    return f"{total}device time", f"{total}wall time", f"speed-up ({study.baseline.clock})"
+
+
+def other_clock(study: Study, outcome: Outcome) -> str:
+    """A mark for a speed-up that is not by the clock in its column's title."""
+    is_other = outcome.speedup and study.baseline and outcome.clock is not study.baseline.clock
+    return f" ({outcome.clock})" if is_other else ""
+
+
 def versions(study: Study, capture: int = 0) -> str:
     captured = study.run.captures.get(capture)
     return " ".join(next(iter(captured.environment.versions.items()))) if captured else "an unknown version"
@@ -93,12 +107,15 @@ def distinct(culprits: list[Culprit]) -> list[tuple[Culprit, list[str]]]:
 def _baseline_time(study: Study) -> str:
     if not study.baseline_ms:
         return "not timed"
+    time = duration(study.baseline_ms)
+    if study.baseline and study.baseline.device_ms:
+        time = f"{duration(study.baseline.device_ms)} on the device and {time} by the wall"
     if not is_total(study):
-        return duration(study.baseline_ms)
+        return time
     seconds, units = study.call_seconds(BASELINE), study.run.captures[0].units
     each = [
         f"{count(unit.calls, 'call')} of {f'{unit.name} at ' if len(units) > 1 else ''}"
         + duration(seconds.get(unit.id, 0) * 1e3)
         for unit in sorted(units, key=lambda unit: -unit.calls * seconds.get(unit.id, 0))
     ]
-    return f"{duration(study.baseline_ms)} in total, for {some(each, 3)}"
+    return f"{time} in total, for {some(each, 3)}"

@@ -13,6 +13,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from hloprobe.analysis.wording import duration, some
 from hloprobe.report.rows import Row
 from hloprobe.report.text import clipped, harmless
+from hloprobe.run.records import BASELINE
 
 INK, MUTED, GRID, GOOD, BAD, OTHER = "#1f2329", "#6b7280", "#d9dce1", "#0072b2", "#d55e00", "#cc79a7"
 _THEME = {INK: "ink", MUTED: "muted", GRID: "line", GOOD: "good", BAD: "bad", OTHER: "other"}
@@ -89,6 +90,15 @@ def waterfall(start: tuple[str, float], changes: list[Row], end: tuple[str, floa
         )
     axes.set_xlim(min(0, *levels), max(*levels, end[1]) * 1.35)
     axes.set_xlabel("milliseconds a call", color=INK)
+    return figure
+
+
+def setting_waterfall(baseline: Row, setting: Row) -> Figure:
+    """By the device's clock where there is one, since launches would dwarf the kernels."""
+    key = "device_ms" if baseline["device_ms"] and setting["device_ms"] else "ms"
+    figure = waterfall((BASELINE, baseline[key]), setting["changes"], (setting["name"], setting[key]))
+    if key == "device_ms":
+        figure.axes[0].set_xlabel("milliseconds a call, on the device", color=INK)
     return figure
 
 

@@ -12,7 +12,7 @@ from hloprobe.analysis.verdicts.outcomes import Outcome, spread
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.report import rows
 from hloprobe.report.advice import advice
-from hloprobe.report.headline import combinations_tried, headline, next_command
+from hloprobe.report.headline import combinations_tried, headline, next_command, remainders
 from hloprobe.report.rows import Row
 from hloprobe.report.warnings import warnings
 from hloprobe.run.records import BASELINE
@@ -24,7 +24,8 @@ def run_document(answer: Answer) -> Row:
     document: Row = {
         "run": str(run.path),
         "complete": run.header.complete,
-        "summary": " ".join(headline(answer)),
+        "summary": " ".join(headline(answer) + remainders(answer)),
+        "clock": baseline.clock.value if baseline and baseline.ms else None,
         "max_gain": answer.max_gain,
         "next": next_command(answer),
         "environment": environment and asdict(environment),
@@ -75,6 +76,7 @@ def _setting_row(study: Study, standing: Standing) -> Row:
         "speedup": outcome.speedup,
         "interval": list(outcome.interval) if outcome.interval else None,
         "max_gain": standing.max_gain,
+        "clock": outcome.clock.value if outcome.speedup else None,
         "ms": outcome.ms,
         "rounds": timing.rounds if timing else 0,
         "same_program_as": outcome.timed_as if outcome.timed_as != setting.name else None,
@@ -97,6 +99,7 @@ def _costs(study: Study, outcome: Outcome) -> Row:
     shown = BASELINE if outcome.verdict is Verdict.IDENTICAL else outcome.timed_as or outcome.name
     programs = [study.untimed(shown, record) for record in study.records(shown)] if study.records(outcome.name) else []
     return {
+        "device_ms": outcome.device_ms,
         "compile_seconds": result and result.compile_seconds,
         "compile_cpu_seconds": result and result.compile_cpu_seconds,
         "temp_bytes": result and result.temp_bytes,

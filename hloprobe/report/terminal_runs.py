@@ -11,7 +11,7 @@ from hloprobe.analysis.verdicts.coverage import Coverage, Standing
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import amount, count, duration, ratio, size, some
 from hloprobe.report import phrases
-from hloprobe.report.headline import findings, headline
+from hloprobe.report.headline import findings, headline, remainders
 from hloprobe.report.rows import Row, costliest_first, estimate_text
 from hloprobe.report.text import clipped, indented, table
 from hloprobe.run.records import BASELINE
@@ -32,6 +32,7 @@ def run_text(answer: Answer, document: Row) -> list[str]:
         headline(answer, with_culprit=False),
         *(culprit_text(culprit, also, study) for culprit, also in groups[:MAX_CULPRITS]),
         [f"The report has {count(len(groups) - MAX_CULPRITS, 'more culprit')}."] if len(groups) > MAX_CULPRITS else [],
+        remainders(answer),
         _fix(answer, document),
         findings(answer),
         notes(document["warnings"])[1:],
@@ -68,7 +69,11 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
     explained = shown + [line for line in lines if line[0].coverage is Coverage.IDENTICAL]
     return [
         text,
-        *(_message(row) for s, row in explained if row["message"] and s.outcome.verdict is not Verdict.INCONCLUSIVE),
+        *(
+            _message(row)
+            for s, row in explained
+            if row["message"] and (s.outcome.verdict is not Verdict.INCONCLUSIVE or s.outcome.clocks_differ)
+        ),
     ]
 
 
@@ -142,12 +147,13 @@ def _timings(answer: Answer, document: Row, lines: list[Line]) -> list[str]:
         return f"{duration(base * 1e3)} → {duration(ours * 1e3)}" if is_shown else ""
 
     only_passes = all(standing.outcome.setting.is_ablation for standing, _ in lines)
-    time = "total time" if phrases.is_total(answer.study) else "time"
+    device, wall, speedup = phrases.time_titles(answer.study)
     body = [
         [
             clipped(phrases.label(standing.outcome.setting) if only_passes else row["name"], 60),
+            duration(row["device_ms"]) if row["device_ms"] else "",
             duration(row["ms"]) if row["ms"] else "",
-            phrases.speedup(standing.outcome),
+            phrases.speedup(standing.outcome) + phrases.other_clock(answer.study, standing.outcome),
             phrases.verdict(standing, answer.study.run.header.options.min_effect),
             fusion_changes(document, row),
             compiled(standing, row),
@@ -156,13 +162,14 @@ def _timings(answer: Answer, document: Row, lines: list[Line]) -> list[str]:
     ]
     header = [
         "disabled" if only_passes else "setting",
-        time,
-        "speed-up",
+        device,
+        wall,
+        speedup,
         "verdict",
         "kernels",
         "compile (processor time)",
     ]
-    return table(header, body, right=[time])
+    return table(header, body, right=[device, wall])
 
 
 def _estimates(document: Row, lines: list[Line]) -> list[str]:

@@ -12,7 +12,16 @@ from hloprobe.worker.messages import TINY_CALL_SECONDS
 
 
 def warnings(answer: Answer) -> list[str]:
-    checks = (_unfinished, _damaged, _noisy, _profile_is_off, _never_compiled, _xla_helps, _only_estimated)
+    checks = (
+        _unfinished,
+        _damaged,
+        _launch_bound,
+        _noisy,
+        _profile_is_off,
+        _never_compiled,
+        _xla_helps,
+        _only_estimated,
+    )
     return [*answer.study.run.header.notes, *filter(None, (check(answer) for check in checks))]
 
 
@@ -29,6 +38,17 @@ def _damaged(answer: Answer) -> str | None:
     return f"These files are damaged and were left out: {some(files, 3)}. --resume measures their part again."
 
 
+def _launch_bound(answer: Answer) -> str | None:
+    baseline = answer.study.baseline
+    if not (baseline and baseline.is_launch_bound):
+        return None
+    return (
+        f"This program is bound by launches: the device works for {duration(baseline.device_ms or 0)} of a call that"
+        f" takes {duration(baseline.ms or 0)}. Faster kernels will hardly show. Do more in each call, with larger"
+        " inputs or a loop inside the compiled function."
+    )
+
+
 def _noisy(answer: Answer) -> str | None:
     noise = spread(answer.study.run)
     if noise is None or noise <= policy.NOISY_SPREAD or answer.is_tight:
@@ -38,7 +58,7 @@ def _noisy(answer: Answer) -> str | None:
         f" {policy.NOISY_SPREAD:.0%} is the most that can show a 5% effect."
         " Stop other work, or raise --min-effect or --budget."
     )
-    if (answer.study.baseline_ms or 0) / 1e3 < TINY_CALL_SECONDS:
+    if (answer.study.baseline_ms or 0) / 1e3 < TINY_CALL_SECONDS and not answer.study.run.platform.has_device_clock:
         said += (
             " A call this short also varies with the cores that its threads wake on:"
             " use larger inputs, or hold the command to one core with `taskset -c 0`."
@@ -48,7 +68,11 @@ def _noisy(answer: Answer) -> str | None:
 
 def _profile_is_off(answer: Answer) -> str | None:
     timed, profiled = answer.study.baseline_ms, answer.study.profiled_ms(BASELINE) if answer.culprits else None
-    if not (timed and profiled) or 0.6 < profiled / timed < policy.CLEAR_RATIO:
+    if (
+        not (timed and profiled)
+        or answer.study.run.platform.has_device_clock
+        or 0.6 < profiled / timed < policy.CLEAR_RATIO
+    ):
         return None
     meaning = "The times shown are scaled down to fit" if profiled > timed else "The rest of a call is outside them"
     return (

@@ -41,6 +41,11 @@ class Measurements:
         known = ", ".join(setting.name for setting in self.header.settings)
         raise HloprobeError(f"{self.path} has no setting `{name}`. It has: {known}.")
 
+    def unit_calls(self, setting: Setting) -> dict[str, int]:
+        """How often one run of the workload calls each unit."""
+        capture = self.captures.get(setting.capture)
+        return {unit.id: unit.calls for unit in capture.units} if capture else {}
+
     def dumped(self, setting: str, module: str) -> DumpedModule:
         """Every stage that was kept."""
         raise HloprobeError(f"{self.path} is in memory, and holds only optimized HLO.")

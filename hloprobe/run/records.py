@@ -210,6 +210,7 @@ class Result:
     passes: tuple[PassRecord, ...] = ()
     # Unlike the wall time above, this does not depend on what else was compiling.
     compile_cpu_seconds: float | None = None
+    device_bytes: int | None = None  # Arguments, outputs and temporaries, by the compiler's count.
     # False if the compile was stopped at the optimized HLO. Nothing has then run, and no output was checked.
     has_code: bool = True
 
@@ -225,6 +226,8 @@ class Samples:
     device: str
     seconds: list[float]
     faults: list[float]
+    # One value, on a platform with a device clock: how long the busiest device worked in a call, by a trace.
+    device_seconds: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

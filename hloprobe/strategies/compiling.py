@@ -26,7 +26,8 @@ def compile_promising(context: Context, settings: Sequence[Setting], share_of_bu
     Returns the settings that are worth timing.
     """
     run = context.run
-    race(context, [], context.any_faster)
+    if not run.platform.has_device_clock:  # Where it has, nothing is bounded.
+        race(context, [], context.any_faster)
     before = Study(run)
 
     def needs_code(result: Result) -> bool:

@@ -33,10 +33,17 @@ def race(context: Context, settings: Iterable[Setting], goal: Goal) -> None:
         began = executor.now()
         context.say(f"Round {len(run.rounds) + 1}: {_named(entrants, goal)}")
         _log.debug("so far: %s", ", ".join(f"{o.name} {ratio(o.speedup)}x" for o in entrants if o.speedup) or "nothing")
+        measured: set[str] = set()
         for round_ in _rounds(context, goal, entrants, now):
             run.add_round(round_)
+            measured.update(round_.compile_seconds, (samples.setting for samples in round_.samples))
             if context.budget.left < 0:
                 return
+        if not measured:
+            return
+        # One that the executor could not fit in would be asked for again and again.
+        left_out = {o.name for o in entrants if measured.isdisjoint([o.name, o.timed_as])}
+        names = [name for name in names if name not in left_out]
         last_pass = executor.now() - began
 
 

@@ -30,7 +30,6 @@ def sweep(context: Context) -> None:
     elif asked or options.explain_outputs:
         _share_out(context, settings, _judge_each if asked else _check_and_look_for_wins)
     else:
-        race(context, [], context.any_faster)  # The baseline's profile, which other hosts need too.
         _share_out(context, settings, _look_for_wins)
     if options.explain_outputs:
         search.explain_outputs(context, settings)

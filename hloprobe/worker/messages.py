@@ -22,6 +22,7 @@ class CompileCost:
     seconds: float = 0.0
     cpu_seconds: float = 0.0
     temp_bytes: int | None = None
+    argument_and_output_bytes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,7 @@ class Call(Message[dict[str, Sample]]):
 
     program: str
     burst_seconds: float = 0.0
+    queued: bool = False  # The burst then blocks once, at its end, and the sample is its mean.
 
 
 @dataclass(frozen=True)

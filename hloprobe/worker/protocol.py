@@ -25,8 +25,9 @@ class Unit:
 
     id: str
     prepare: Callable[[], None]  # Restores what the last call consumed. Not timed.
-    run: Callable[[], Any]  # Returns when the device has finished.
+    run: Callable[[int], Any]  # Calls it this often, and returns when the device has finished.
     outputs: Callable[[], list[Any]]  # Runs it from its captured state, and gives NumPy arrays.
+    can_queue: Callable[[], bool] = lambda: True  # Whether a call leaves its arguments for the next.
 
 
 @dataclass

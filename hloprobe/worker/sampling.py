@@ -42,11 +42,19 @@ class Sampler:
         self._last_seconds = statistics.median(call.seconds for call in calls)
         return Sample(self._last_seconds, statistics.median(call.faults for call in calls))
 
-    def call(self) -> Sample:
+    def queued_sample(self, burst_seconds: float) -> Sample:
+        """Launches overlap the kernels, as in a user's loop. A call that consumes its arguments cannot queue."""
+        self.unit.prepare()
+        calls = max(min(MAX_BURST, int(burst_seconds / self._last_seconds)), 1) if self.unit.can_queue() else 1
+        sample = self.call(calls)
+        self._last_seconds = sample.seconds
+        return sample
+
+    def call(self, times: int = 1) -> Sample:
         self.unit.prepare()
         faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
         start = time.perf_counter()
-        result = self.unit.run()
+        result = self.unit.run(times)
         seconds = time.perf_counter() - start
         del result
-        return Sample(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults)
+        return Sample(seconds / times, (resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults) / times)

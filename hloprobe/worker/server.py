@@ -74,7 +74,8 @@ class Server:
             sampler.warm()
 
     def _call(self, message: messages.Call) -> dict[str, messages.Sample]:
-        return {sampler.unit.id: sampler.sample(message.burst_seconds) for sampler in self._programs[message.program]}
+        take = Sampler.queued_sample if message.queued else Sampler.sample
+        return {sampler.unit.id: take(sampler, message.burst_seconds) for sampler in self._programs[message.program]}
 
     def _trace(self, message: messages.Trace) -> dict[str, str]:
         paths = {}

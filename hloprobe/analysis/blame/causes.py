@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from hloprobe import policy
-from hloprobe.analysis.blame import waste
+from hloprobe.analysis.blame import structure, waste
+from hloprobe.analysis.blame.precision import NOISY, Precision
 from hloprobe.analysis.diff.changes import Change, Kind, ModuleDiff, Side
 from hloprobe.analysis.wording import count, size
 from hloprobe.hlo.kernels import Kernel
@@ -21,11 +22,13 @@ class Cause(StrEnum):
     MATERIALISED = "materialised"
     LIBRARY = "library"
     CODEGEN = "code-generation"
+    SHARED_REDUCTION = "shared-reduction"
+    MANY_KERNELS = "many-kernels"
     UNKNOWN = "unknown"
 
 
 # Causes that only the profile vouches for.
-UNEXPLAINED = (Cause.UNKNOWN, Cause.LIBRARY, Cause.CODEGEN)
+UNEXPLAINED = (Cause.UNKNOWN, Cause.LIBRARY, Cause.CODEGEN, Cause.SHARED_REDUCTION, Cause.MANY_KERNELS)
 
 
 @dataclass(eq=False)
@@ -51,10 +54,10 @@ class Blamed:
         return [place for place in ranked if self.lines[place] >= 0.02 * self.lines[ranked[0]]][:5]
 
 
-def blame(diff: ModuleDiff, slower_is_before: bool = True) -> list[Blamed]:
+def blame(diff: ModuleDiff, slower_is_before: bool = True, precision: Precision = NOISY) -> list[Blamed]:
     """Worst first. Both programs need their kernels' times."""
     slow, fast = (diff.before, diff.after) if slower_is_before else (diff.after, diff.before)
-    floor = policy.CULPRIT_SHARE * sum((slow.program.times or {}).values())
+    floor = precision.culprit_share * sum((slow.program.times or {}).values())
     merged: dict[Hashable, Blamed] = {}
     for change in diff.changes:
         for found in _in_change(change, slow, fast, slower_is_before, floor):
@@ -70,7 +73,10 @@ def blame(diff: ModuleDiff, slower_is_before: bool = True) -> list[Blamed]:
         for b in merged.values()
         if b.excess >= floor
         if b.cause not in UNEXPLAINED
-        or (b.seconds >= policy.CLEAR_RATIO * b.counterpart_seconds and b.excess >= policy.UNEXPLAINED_SHARE * lost)
+        or (
+            b.seconds >= precision.clear_ratio * b.counterpart_seconds
+            and b.excess >= precision.unexplained_share * lost
+        )
     ]
     for blamed in kept:
         blamed.kernels.sort(key=lambda kernel: -slow.program.seconds(kernel))
@@ -176,10 +182,12 @@ def _repeated(slow: Side, kernel: Kernel, fast: Side) -> Blamed | None:
 
 
 def _otherwise(slow: Side, own: list[Kernel], fast: Side, others: list[Kernel]) -> Blamed:
+    """The cause, for kernels that repeat no work and copy nothing."""
     program = slow.program
     written = waste.intermediate_bytes(program, own)
     total, theirs = sum(written.values()), sum(waste.intermediate_bytes(fast.program, others).values())
-    if total >= max(2 * theirs, policy.CACHED_BYTES):
+    many = structure.describe_many_kernels(program, own, others)
+    if total >= max(2 * theirs, policy.CACHED_BYTES) and not many:
         results = {program.flow.node[k.instruction]: float(amount) for k, amount in written.items()}
         against = f"against {size(theirs)}" if theirs else "where the faster side stores nothing"
         text = f"{size(total)} of intermediate values are materialised in memory, {against}."
@@ -190,11 +198,20 @@ def _otherwise(slow: Side, own: list[Kernel], fast: Side, others: list[Kernel]) 
         weights |= {op: program.seconds(kernel) * cost / sum(work.values()) for op, cost in work.items()}
     worst = max(own, key=program.seconds)
     best = max(others, key=fast.program.seconds, default=None)
+    if many:
+        return Blamed(Cause.MANY_KERNELS, many, _lines(slow, weights), [])
+    shared = structure.shared_reduction(worst)
+    if shared and (described := structure.describe_shared_reduction(shared, others)):
+        return Blamed(
+            Cause.SHARED_REDUCTION, described, _lines(slow, {shared.reduction: 2, shared.large_output: 1}), []
+        )
     if best and (worst.is_library or best.is_library):
         text = f"The work is done by {_doer(worst)}, which is slower here than {_doer(best)}."
         if _doer(worst) == _doer(best):
             text = f"The work is done by {_doer(worst)} on both sides, with other operands or layouts."
         return Blamed(Cause.LIBRARY, text, _lines(slow, weights), [])
+    if best and slow.work[worst] == fast.work[best] and (described := structure.describe_generation(worst, best)):
+        return Blamed(Cause.CODEGEN, described, _lines(slow, weights), [])
     text = "The cause is unknown: the HLO shows no repeated work, copy or large temporary."
     return Blamed(Cause.UNKNOWN, text, _lines(slow, weights), [])
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from hloprobe import policy
 from hloprobe.analysis.blame.causes import UNEXPLAINED, Blamed, Cause, blame
 from hloprobe.analysis.diff.changes import Comparison
 from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.clocks import Clock
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.run.records import BASELINE
@@ -99,7 +99,7 @@ def blamed_by(study: Study, outcome: Outcome, setting_is_slower: bool = False) -
         )
         for comparison in study.comparisons(outcome.name)
         if comparison.diff.before.program.times and comparison.diff.after.program.times
-        for blamed in blame(comparison.diff, not setting_is_slower)
+        for blamed in blame(comparison.diff, not setting_is_slower, study.precision)
     ]
 
 
@@ -110,7 +110,7 @@ def _of_a_win(study: Study, outcome: Outcome) -> list[Culprit]:
     if outcome.setting.is_patched or not (verdict is Verdict.FASTER or is_slower):
         return []
     # A slight win with no sign in the HLO may be an accident of code placement, and no kernel's fault.
-    is_clear = max(outcome.speedup or 1, 1 / (outcome.speedup or 1)) >= policy.CLEAR_RATIO
+    is_clear = max(outcome.speedup or 1, 1 / (outcome.speedup or 1)) >= study.precision.clear_ratio
     return [c for c in blamed_by(study, outcome, is_slower) if is_clear or c.cause not in UNEXPLAINED]
 
 
@@ -129,5 +129,8 @@ def _proof(study: Study, culprit: Culprit, everyone: list[Culprit]) -> Proof | N
 
 def _saved_ms(study: Study, culprit: Culprit, everyone: list[Culprit]) -> float:
     """The culprit's part of what its setting saves by the timed calls."""
-    saved = (study.outcomes[BASELINE].ms or 0) - (study.outcomes[culprit.setting].ms or 0)
+    before, after = study.outcomes[BASELINE], study.outcomes[culprit.setting]
+    saved = (before.ms or 0) - (after.ms or 0)
+    if after.clock is Clock.DEVICE:
+        saved = (before.device_ms or 0) - (after.device_ms or 0)
     return saved * culprit.excess_ms / sum(other.excess_ms for other in everyone if other.setting == culprit.setting)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 
-from hloprobe import policy
 from hloprobe.analysis.diff.groups import Groups
 from hloprobe.analysis.diff.matching import Match, Matching, Origins, match
 from hloprobe.analysis.program import Program
@@ -108,13 +107,13 @@ def diff_programs(before: Program, after: Program) -> ModuleDiff:
         return ModuleDiff(a, b, [_change(a, b, *group, matching) for group in groups], unchanged)
 
 
-def with_regenerated(diff: ModuleDiff) -> ModuleDiff:
+def with_regenerated(diff: ModuleDiff, clear_ratio: float) -> ModuleDiff:
     """Under another compiler or flag, equal HLO need not be equal code. A kernel whose time moved counts as changed."""
     before, after = diff.before.program, diff.after.program
 
     def moved(x: Kernel, y: Kernel) -> bool:
         low, high = sorted((before.seconds(x), after.seconds(y)))
-        return high > policy.CLEAR_RATIO * low > 0
+        return high > clear_ratio * low > 0
 
     changes = [Change(Kind.EMITTER, [x], [y], Match.EXACT, [], [], []) for x, y in diff.unchanged if moved(x, y)]
     return ModuleDiff(

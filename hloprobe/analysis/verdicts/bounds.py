@@ -14,6 +14,8 @@ def bounded_share(study: Study, result: Result) -> float | None:
     run = study.run
     baseline, changed = run.results[BASELINE], {record.id: record for record in result.modules}
     first = next((r.profiles for r in run.rounds if any(p.setting == BASELINE for p in r.profiles)), [])
+    if run.platform.has_device_clock:  # Launches cost time outside any kernel, and rounds are cheap.
+        return None
     if not run.setting(result.setting).is_ablation or not alike_in_memory(result, baseline):
         return None
     total = touched = 0.0

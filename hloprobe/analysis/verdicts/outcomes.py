@@ -2,12 +2,13 @@
 
 import math
 import statistics
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from hloprobe import policy
-from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, judge, log_ratio
+from hloprobe.analysis.verdicts.clocks import Clock, read_clocks
+from hloprobe.analysis.verdicts.samples import Totals
+from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, judge, look
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
 
@@ -19,12 +20,15 @@ class Outcome:
     verdict: Verdict
     timing: Judgement | None = None  # None unless it can be timed against the baseline.
     timed_as: str | None = None  # Itself, or the setting that gave the same program.
-    ms: float | None = None
+    ms: float | None = None  # By the wall.
     faults: float | None = None
     message: str = ""
     log_ratios: tuple[float, ...] = field(default=(), repr=False)  # One for each round.
     against_control: Judgement | None = None  # For a cut: against its flags alone.
     compile_timing: Judgement | None = None
+    device_ms: float | None = None
+    clock: Clock = Clock.WALL  # The one that `timing` and `log_ratios` are by.
+    clocks_differ: bool = False  # The message then says how.
 
     @property
     def name(self) -> str:
@@ -37,6 +41,10 @@ class Outcome:
     @property
     def interval(self) -> tuple[float, float] | None:
         return self.timing.interval if self.timing else None
+
+    @property
+    def is_launch_bound(self) -> bool:
+        return bool(self.ms and self.device_ms and self.device_ms < policy.BUSY_SHARE * self.ms)
 
     @property
     def has_failed(self) -> bool:
@@ -62,56 +70,27 @@ class Outcome:
 def outcomes(run: Measurements) -> dict[str, Outcome]:
     """By setting, the baseline included."""
     failures = {failure.setting: failure for round_ in run.rounds for failure in round_.failures}
-    twins, calls = _twins(run), _Calls(run)
+    twins, totals = _twins(run), Totals(run)
     by_name: dict[str, Outcome] = {}
     for setting in run.header.settings:
         twin = twins[setting.name]
-        by_name[setting.name] = _outcome(run, calls, setting, twin, failures.get(twin), by_name.get(BASELINE))
+        by_name[setting.name] = _outcome(run, totals, setting, twin, failures.get(twin), by_name.get(BASELINE))
     for name, outcome in by_name.items():
-        if outcome.setting.cuts and outcome.timing:
-            ratios = calls.log_ratios(twins[name], twins.get(outcome.setting.control or BASELINE, ""))
-            control = by_name.get(outcome.setting.control or BASELINE)
-            if control and control.is_usable:
-                by_name[name] = replace(outcome, against_control=judge(ratios, run.header.options.min_effect))
+        control = by_name.get(outcome.setting.control or BASELINE)
+        if outcome.setting.cuts and outcome.timing and control and control.is_usable:
+            ratios = totals.wall.log_ratios(twins[name], twins[control.name])
+            has_own_times = not run.setting(twins[control.name]).is_baseline
+            timing = judge(ratios, run.header.options.min_effect) if has_own_times else outcome.timing
+            by_name[name] = replace(outcome, against_control=timing)
     return by_name
 
 
 def spread(run: Measurements) -> float | None:
     """The typical standard deviation of the log ratio between rounds, among settings near the baseline."""
-    calls = _Calls(run)
-    series = (calls.log_ratios(setting.name) for setting in run.header.settings if not setting.is_baseline)
+    totals, names = Totals(run), [setting.name for setting in run.header.settings if not setting.is_baseline]
+    series = (totals.device_log_ratios(name) or totals.wall.log_ratios(name) for name in names)
     near = [r for r in series if len(r) >= policy.MIN_ROUNDS and abs(statistics.fmean(r)) < 0.3]
     return statistics.median(map(statistics.stdev, near)) if near else None
-
-
-def unit_seconds(run: Measurements, setting: str) -> dict[str, float]:
-    """The time of one call of each unit: the median of its rounds."""
-    medians = defaultdict(list)
-    for samples in (samples for round_ in run.rounds for samples in round_.samples):
-        if samples.setting == setting and samples.seconds:
-            medians[samples.unit].append(statistics.median(samples.seconds))
-    return {unit: statistics.median(values) for unit, values in medians.items()}
-
-
-class _Calls:
-    """Samples of the whole workload: its units, each as often as the workload calls it. By setting, then round."""
-
-    def __init__(self, run: Measurements) -> None:
-        self.seconds: dict[str, dict[int, list[float]]] = defaultdict(dict)
-        self.faults: dict[str, dict[int, list[float]]] = defaultdict(dict)
-        captures = {setting.name: run.captures.get(setting.capture) for setting in run.header.settings}
-        for number, round_ in enumerate(run.rounds):
-            for samples in round_.samples:
-                units = capture.units if (capture := captures.get(samples.setting)) else ()
-                calls = next((unit.calls for unit in units if unit.id == samples.unit), 1)
-                for totals, values in ((self.seconds, samples.seconds), (self.faults, samples.faults)):
-                    so_far = totals[samples.setting].get(number) or [0.0] * len(values)
-                    if values:
-                        totals[samples.setting][number] = [a + b * calls for a, b in zip(so_far, values, strict=False)]
-
-    def log_ratios(self, setting: str, against: str = BASELINE) -> list[float]:
-        reference = self.seconds[against]
-        return [log_ratio(reference[n], values) for n, values in self.seconds[setting].items() if n in reference]
 
 
 def _twins(run: Measurements) -> dict[str, str]:
@@ -144,7 +123,7 @@ def _program_key(run: Measurements, setting: Setting) -> Hashable:
 
 
 def _outcome(
-    run: Measurements, calls: _Calls, setting: Setting, twin: str, failure: Result | None, baseline: Outcome | None
+    run: Measurements, totals: Totals, setting: Setting, twin: str, failure: Result | None, baseline: Outcome | None
 ) -> Outcome:
     result, min_effect = run.results.get(setting.name), run.header.options.min_effect
     if result is None:
@@ -160,28 +139,38 @@ def _outcome(
         return replace(outcome, verdict=Verdict.ESTIMATED)
     if not run.results.get(twin, result).has_code:
         return outcome
-    seconds, faults = (_median_of_medians(totals[twin]) for totals in (calls.seconds, calls.faults))
-    outcome = replace(outcome, timed_as=twin, ms=seconds and seconds * 1e3, faults=faults)
-    if setting.is_baseline:
-        return replace(outcome, verdict=Verdict.SAME)
-    ratios = calls.log_ratios(twin)
-    timing = judge(ratios, min_effect)
-    outcome = replace(outcome, verdict=timing.verdict, timing=timing, log_ratios=tuple(ratios))
-    if timing.speedup and baseline and baseline.ms:
-        # Its own median would also hold the machine's drift between rounds.
-        outcome = replace(outcome, ms=baseline.ms / timing.speedup)
+    ms, device_ms = (seconds and seconds * 1e3 for seconds in (totals.wall.median(twin), totals.device_seconds(twin)))
+    outcome = replace(outcome, timed_as=twin, ms=ms, device_ms=device_ms, faults=totals.faults.median(twin))
+    if setting.is_baseline or baseline is None:
+        return replace(outcome, verdict=Verdict.SAME, clock=Clock.DEVICE if totals.device.median(twin) else Clock.WALL)
+    outcome = _timed(outcome, totals.device_log_ratios(twin), totals.wall.log_ratios(twin), baseline, min_effect)
     if result.outputs and not result.outputs.within:
         detail = result.outputs.detail
         return replace(outcome, verdict=Verdict.DIFFERS, message=f"{detail[:1].upper()}{detail[1:]}.")
-    if timing.nominated and timing.verdict is Verdict.INCONCLUSIVE:
-        return replace(outcome, message="It looked faster, but fresh rounds have not confirmed it.")
     return outcome
+
+
+def _timed(outcome: Outcome, device: list[float], wall: list[float], baseline: Outcome, min_effect: float) -> Outcome:
+    """Its times are the baseline's over its speed-up, since its own medians would also hold the machine's drift."""
+    reading = read_clocks(device, wall, min_effect, baseline.is_launch_bound)
+    timing, by_device = reading.timing, reading.clock is Clock.DEVICE
+    wall_speedup = look(wall, min_effect).speedup if by_device else timing.speedup
+    device_speedup = timing.speedup if by_device else look(device, min_effect).speedup
+    is_unconfirmed = timing.nominated and timing.verdict is Verdict.INCONCLUSIVE
+    return replace(
+        outcome,
+        verdict=timing.verdict,
+        timing=timing,
+        clock=reading.clock,
+        log_ratios=tuple(device if by_device else wall),
+        ms=baseline.ms / wall_speedup if baseline.ms and wall_speedup else outcome.ms,
+        device_ms=baseline.device_ms / device_speedup if baseline.device_ms and device_speedup else outcome.device_ms,
+        message=reading.remark
+        or ("It looked faster, but fresh rounds have not confirmed it." if is_unconfirmed else ""),
+        clocks_differ=bool(reading.remark),
+    )
 
 
 def _compile_timing(rounds: list[Round], setting: Setting, min_effect: float) -> Judgement:
     timed = (r.compile_seconds for r in rounds if {BASELINE, setting.name} <= r.compile_seconds.keys())
     return judge([math.log(seconds[BASELINE] / seconds[setting.name]) for seconds in timed], min_effect)
-
-
-def _median_of_medians(by_round: dict[int, list[float]]) -> float | None:
-    return statistics.median(map(statistics.median, by_round.values())) if by_round else None

@@ -219,8 +219,11 @@ def devices_without_hardware(target: Json) -> list[Any]:
     if target["platform"] == "tpu":
         return list(topologies.get_topology_desc(target["topology"], platform="tpu").devices)
     xla_bridge.backends()  # Old versions register the plugin's topology only here.
-    described = topologies.get_topology_desc("gpu", platform="cuda", target_config=target["spec"], topology="1x1x1")
-    return list(described.devices)
+    # A version refuses a spec with a field that it does not know, so those that only new ones have are tried first.
+    for spec in target.get("fuller_specs", []):
+        with contextlib.suppress(Exception):
+            return list(topologies.get_topology_desc("gpu", "cuda", target_config=spec, topology="1x1x1").devices)
+    return list(topologies.get_topology_desc("gpu", "cuda", target_config=target["spec"], topology="1x1x1").devices)
 
 
 def where_used(traced: Any, message: str) -> str:

@@ -31,7 +31,7 @@ def compile_units(job: Job) -> list[Unit]:
         for unit in job.manifest["units"]:
             _compile_only(job, unit, devices[:1])
         return []
-    if job.manifest["environment"]["platform"] == "cpu":
+    if job.manifest["environment"]["device"] == "cpu":
         private.set_cpu_devices(job.manifest["environment"]["devices"])
     return [_replay(job, unit) for unit in job.manifest["units"]]
 
@@ -74,8 +74,8 @@ def _compile_only(job: Job, unit: Json, devices: list[Any]) -> None:
         try:
             _measure_memory(private.compile_module(module, _options(job, unit, devices), devices), cost)
         except Exception as error:
-            # Old versions ask for the driver only after they have optimized and dumped the module.
-            if "driver version" not in str(error):
+            # XLA asks for the driver, or for a library's kernels, only after it has optimized and dumped the module.
+            if not any(words in str(error) for words in ("driver version", "Error loading CUDA libraries")):
                 raise
 
 
@@ -141,7 +141,9 @@ def _edited(job: Job, unit: Json, module: Any, host: list[Any] | None) -> Any:
 
 def _measure_memory(executable: Any, cost: CompileCost) -> None:
     with contextlib.suppress(Exception):  # Not every backend reports it.
-        cost.temp_bytes = executable.get_compiled_memory_stats().temp_size_in_bytes
+        sizes = executable.get_compiled_memory_stats()
+        cost.temp_bytes = sizes.temp_size_in_bytes
+        cost.argument_and_output_bytes = sizes.argument_size_in_bytes + sizes.output_size_in_bytes
 
 
 class _Arguments:
@@ -150,19 +152,20 @@ class _Arguments:
     def __init__(self, host: list[Any], shardings: list[Any]) -> None:
         self.host, self._shardings = host, shardings
         self.flat: list[Any] = [None] * len(host)
-        self._donated: list[int] | None = None
+        self.donated: list[int] | None = None
 
     def restore(self) -> None:
         """Puts back what the last call consumed."""
-        if self._donated is None and self.flat and self.flat[0] is not None:
-            self._donated = [number for number, array in enumerate(self.flat) if array.is_deleted()]
-        for number in range(len(self.host)) if self._donated is None else self._donated:
+        if self.donated is None and self.flat and self.flat[0] is not None:
+            self.donated = [number for number, array in enumerate(self.flat) if array.is_deleted()]
+        for number in range(len(self.host)) if self.donated is None else self.donated:
             self.flat[number] = jax.device_put(self.host[number], self._shardings[number]).block_until_ready()
 
 
 def _unit(name: str, arguments: _Arguments, call: Callable[[list[Any]], Any]) -> Unit:
-    def run() -> Any:
-        outputs = call(arguments.flat)
+    def run(times: int = 1) -> Any:
+        for _ in range(times):
+            outputs = call(arguments.flat)
         for output in outputs:
             output.block_until_ready()
         return outputs
@@ -172,4 +175,4 @@ def _unit(name: str, arguments: _Arguments, call: Callable[[list[Any]], Any]) ->
         keys = jax.dtypes.prng_key
         return [np.array(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in run()]
 
-    return Unit(name, arguments.restore, run, outputs)
+    return Unit(name, arguments.restore, run, outputs, lambda: not arguments.donated)

@@ -59,8 +59,9 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
     def read_state() -> list[Any]:
         return [np.array(tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)) for handle, dtype in state]
 
-    def run(kept: list[Any] = kept) -> Any:
-        outputs = context.context().call_function(signature.name.encode(), inputs, len(signature.output_arg))
+    def run(times: int = 1, kept: list[Any] = kept) -> Any:
+        for _ in range(times):
+            outputs = context.context().call_function(signature.name.encode(), inputs, len(signature.output_arg))
         record.finish()
         return outputs or []
 
