@@ -4,13 +4,17 @@ PYTHON ?= python3
 PYTHON_312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 PINNED := -c constraints.txt
 
-.PHONY: demo test lint environments old-jax new-jax accelerators test-new-jax reports
+.PHONY: demo test test-fast lint environments old-jax new-jax accelerators test-new-jax reports
 
 demo: .venv/.installed
 	.venv/bin/hloprobe sweep examples/trig_broadcast.py
 
 test: .venv/.for-tests
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest -m "not timed" -n 2
+	.venv/bin/python -m pytest -m timed
+
+test-fast: .venv/.for-tests
+	.venv/bin/python -m pytest -m "not (slow or jax)" -n 2
 
 lint: .venv/.for-tests
 	.venv/bin/ruff check .
@@ -19,7 +23,8 @@ lint: .venv/.for-tests
 	.venv/bin/lint-imports
 
 test-new-jax: new-jax
-	.venv-new-jax/bin/python -m pytest -m jax
+	.venv-new-jax/bin/python -m pytest -m "jax and not timed" -n 2
+	.venv-new-jax/bin/python -m pytest -m "jax and timed"
 
 reports: .venv/.for-tests old-jax
 	.venv/bin/python experiments/make_reports.py
@@ -48,7 +53,7 @@ accelerators: .venv-accelerators/.installed
 
 .venv-new-jax/.installed: pyproject.toml
 	$(PYTHON_312) -m venv .venv-new-jax
-	.venv-new-jax/bin/pip install -q -e . pytest hypothesis
+	.venv-new-jax/bin/pip install -q -e . pytest pytest-xdist hypothesis
 	touch $@
 
 .venv-accelerators/.installed: pyproject.toml constraints.txt

@@ -3,14 +3,18 @@
 python experiments/calibration.py [quiet] [busy] [planted]     default all three
 
 Each copy is a setting that differs by an unused variable, which bypasses the check for identical
-programs. Up to eight share a run, and so a baseline, as the settings of a sweep do.
+programs. Eight share a run, and so a baseline, as the settings of a sweep do. Fourteen more are timed in one process.
 """
 
+import math
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from common import hloprobe
@@ -24,7 +28,7 @@ def workload():
     fn = lambda x: jax.lax.fori_loop(0, steps, lambda _, y: jnp.tanh(y) * 1.01 + x, x)
     return fn, (np.ones({size}, np.float32),)
 """
-COPIES, PLANTED = 24, 8
+COPIES, SHARING, PLANTED = 8, 14, 8
 # From about 50 µs on one thread to about 50 ms on all.
 SIZES = [(3, 4096), (16, 8192), (8, 200_000), (16, 400_000), (32, 1_000_000)]
 # Starts and stops at random, since a steady load would be easier.
@@ -68,33 +72,61 @@ def in_turn(path: Path, copies: int) -> int:
     return sum(not 1 / 1.05 < times[0] / other < 1.05 for other in times[1:])
 
 
-def planted(path: Path, copies: int) -> tuple[Counter, float]:
-    """The baseline is the slower program, so a find must also pass the confirming rounds."""
-    from hloprobe.harness import capturing, runs
-    from hloprobe.harness.compiling import compile_settings
-    from hloprobe.harness.timing import measure
-
+def with_machinery(path: Path, name: str, step: Callable[..., list]) -> list:
+    """The outcomes of the settings that `step` makes, raced in a run of their own as named settings are."""
     from hloprobe.analysis.verdicts.outcomes import outcomes
     from hloprobe.api.measuring import request_for
-    from hloprobe.run.records import Options, Setting
+    from hloprobe.execute import opening
+    from hloprobe.progress import say_nothing
+    from hloprobe.run.records import Options
+    from hloprobe.strategies.context import Context
+    from hloprobe.strategies.goals import EachVerdict
+    from hloprobe.strategies.race import race
 
-    lean, verdicts, speedups = path.read_text(), Counter(), []
+    request = request_for("sweep", str(path), [], Options(), output=path.parent / f"{name}-{path.stem}")
+    with opening.opened(request, say_nothing) as executor:
+        context = Context.of(executor.run, executor)
+        settings = step(context)
+        race(context, settings, EachVerdict(context.options.min_effect))
+    return [outcomes(executor.run)[setting.name] for setting in settings]
+
+
+def sharing_a_process(path: Path, copies: int) -> Counter:
+    """Each copy disables a pass that does nothing, and gets a false fingerprint so that it is timed."""
+    from hloprobe.interventions import DisablePasses
+    from hloprobe.run.records import BASELINE, Setting
+
+    def step(context):
+        baseline = context.run.results[BASELINE]
+        idle = [p.name for p in baseline.passes if not (p.changed or p.pipeline) and "expander" in p.name]
+        settings = context.run.plan(Setting.of(DisablePasses((name,))) for name in idle[:copies])
+        for result in context.executor.compile(settings, math.inf):
+            assert result.modules == baseline.modules
+            modules = tuple(replace(module, fingerprint=result.setting) for module in result.modules)
+            context.run.add_result(replace(result, modules=modules, outputs=baseline.outputs))
+        return settings
+
+    return Counter(outcome.verdict.value for outcome in with_machinery(path, f"shared-{time.time()}", step))
+
+
+def planted(path: Path, copies: int) -> tuple[Counter, float]:
+    """The baseline is the slower program, so a find must also pass the confirming rounds."""
+    from hloprobe.interventions import Flag, OtherCapture
+    from hloprobe.run.records import Setting
+    from hloprobe.strategies.compiling import compile_all
+
+    lean = path.read_text()
     path.write_text(lean.replace('os.environ.get("MORE")', "True"))
-    for start in range(0, copies, 8):
-        request = request_for("sweep", str(path), [], Options(), output=path.parent / f"planted-{path.stem}-{start}")
-        with runs.opened(request, lambda _: None) as lab:
-            number = capturing.capture_variant(lab, {"overlay": {str(path): lean}})
-            lab.compares_outputs = False
-            own = lab.add(
-                Setting(f"copy {n}", flags=(f"--xla_dump_max_hlo_modules={1000 + n}",), capture=number)
-                for n in range(min(8, copies - start))
-            )
-            compile_settings(lab, own)
-            measure(lab, own)
-        found = [outcomes(lab.run)[setting.name] for setting in own]
-        verdicts.update(outcome.verdict.value for outcome in found)
-        speedups += [outcome.speedup for outcome in found]
-    return verdicts, statistics.median(speedups)
+
+    def step(context):
+        capture = OtherCapture(context.executor.capture_patched({str(path): lean}), same_outputs=False)
+        unused_flags = (Flag(f"--xla_dump_max_hlo_modules={1000 + n}") for n in range(copies))
+        settings = context.run.plan(Setting.of(capture, flag) for flag in unused_flags)
+        compile_all(context, settings)
+        return settings
+
+    raced = with_machinery(path, "planted", step)
+    return Counter(outcome.verdict.value for outcome in raced), statistics.median(o.speedup for o in raced)
 
 
 def main() -> None:
@@ -109,6 +141,7 @@ def main() -> None:
                 for path in paths:
                     verdicts, ms, warned = against_itself(path, COPIES)
                     print(f"{machine}, {ms:.3g} ms: {dict(verdicts)}; runs warned of noise: {warned};", end=" ")
+                    print(f"in one process: {dict(sharing_a_process(path, SHARING))};", end=" ")
                     print(f"in turn, {in_turn(path, COPIES)} of {COPIES} differ by 5%", flush=True)
             finally:
                 if neighbour:

@@ -3,9 +3,11 @@
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -16,8 +18,31 @@ CORPUS = ROOT.parent / "shared/corpus"
 COMMAND = [sys.executable, "-m", "hloprobe"]
 
 
+# Seconds. Far beyond what any step needs, so that only a hang meets it.
+DEADLINE = 600
+
+
+def execute(command, **options):
+    return subprocess.run(command, timeout=DEADLINE, **options)
+
+
+def wait_for(condition):
+    end = time.monotonic() + DEADLINE
+    while not (value := condition()):
+        assert time.monotonic() < end
+        time.sleep(0.01)
+    return value
+
+
+def in_namespace(kinds):
+    """A prefix for a command. `m` gives it mounts of its own, and `n` no network."""
+    if execute(["unshare", f"-r{kinds}", "true"], capture_output=True).returncode:
+        lacking("namespaces")
+    return ["unshare", f"-r{kinds}"]
+
+
 def run(*arguments, status=0, cwd=None, env=None, prefix=()):
-    done = subprocess.run(
+    done = execute(
         [*prefix, *COMMAND, *map(str, arguments)], cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True
     )
     assert done.returncode == status, done.stdout + done.stderr
@@ -71,3 +96,9 @@ def interpreter(name):
 def corpus(pattern):
     found = sorted(CORPUS.glob(pattern))
     return [pytest.param(p, id=p.name) for p in found] or [pytest.param(None, marks=pytest.mark.skip("no corpus"))]
+
+
+def recorded_on_a_gpu(name):
+    """Unpacks a run of format 1, measured on an H200, into the test's folder."""
+    shutil.unpack_archive(ROOT / f"tests/data/h200-{name}.tar.xz")
+    return Path(f"h200-{name}")

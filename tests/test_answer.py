@@ -135,7 +135,7 @@ def recorded(cut_ms, fusion_ms=2.0):
             name, ms = "cut trig_broadcast.py:13", cut_ms
         elif setting.disabled == ("fusion",):
             name, ms = "fusion", fusion_ms
-        return Script(around(ms, 0.001), old.dumped(name, unit.id).stage().path.read_text())
+        return Script(around(ms, 0.001), hlo=old.dumped(name, unit.id).stage().path.read_text())
 
     return finished(Context.of(run, FakeExecutor(run, script_of, old.results["baseline"].passes)), fix)
 

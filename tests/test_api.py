@@ -31,6 +31,8 @@ def test_diff_takes_paths_or_objects():
         hloprobe.read_hlo(DUMPS / "merger-on")
 
 
+@pytest.mark.slow
+@pytest.mark.timed
 def test_a_run_gives_its_settings_programs(swept):
     run = hloprobe.load(swept[0])
     assert hloprobe.diff(run.hlo(), run.hlo("fusion")).culprits[0].source == run.culprits[0].source
@@ -45,6 +47,8 @@ def test_text_in_a_csv_stays_text():
 
 
 @pytest.mark.jax
+@pytest.mark.slow
+@pytest.mark.timed
 def test_a_function_is_swept_with_jax_already_in_use_and_nothing_donated():
     import jax
     import jax.numpy as jnp
@@ -63,6 +67,8 @@ def test_a_function_is_swept_with_jax_already_in_use_and_nothing_donated():
 @pytest.mark.parametrize(
     ("name", "expected"), [("reading_a_dump", "duplicated"), ("sweeping_a_function", "recomputed")]
 )
+@pytest.mark.slow
+@pytest.mark.timed
 def test_the_notebooks_run(name, expected):
     require("nbclient", "ipykernel")
     import nbclient

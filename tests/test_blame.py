@@ -1,11 +1,14 @@
 """Synthetic programs and times, whose answers are exact."""
 
+import json
+
 import pytest
 from support import ROOT
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.causes import blame
 from hloprobe.analysis.blame.culprits import culprits as blame_culprits
+from hloprobe.analysis.blame.precision import Precision
 from hloprobe.analysis.blame.suspects import suspects
 from hloprobe.analysis.diff.changes import diff_programs
 from hloprobe.analysis.program import Program
@@ -124,3 +127,33 @@ def test_a_culprit_is_slow_in_every_profile(last, culprits):
     for kernels in (*stalled, least):
         kernels.update(dict.fromkeys(kernels, last if kernels is least else 0.09))
     assert {round(culprit.ms) for culprit in blame_culprits(Study(run))} == culprits
+
+
+def test_many_tiny_kernels_are_a_cause():
+    chain = "".join(f"k{n + 1} = f32[64] negate(k{n}){at(3)}\n" for n in range(8))
+    entry = "ENTRY e { p = f32[64] parameter(0)\n all = f32[64] fusion(p), kind=kLoop, calls=f }"
+    fused = f"f {{ k0 = f32[64] parameter(0)\n {chain} }} {entry}"
+    slow = program(f"ENTRY e {{ k0 = f32[64] parameter(0)\n {chain} }}", **{f"k{n + 1}": 0.0015 for n in range(8)})
+    [found] = blame(diff_programs(slow, program(fused, all=0.002)))
+    assert (found.cause, found.explanation) == (
+        "many-kernels",
+        "The work is split into 8 kernels of about 1.50 µs each, against 1.",
+    )
+
+
+def test_a_changed_tiling_is_named():
+    def tiled(rows):
+        config = {"block_level_fusion_config": {"num_warps": "4", "output_tiles": [{"sizes": [str(rows), "64"]}]}}
+        return FUSED.replace(
+            "kind=kLoop", f"kind=kCustom, backend_config={json.dumps({'fusion_backend_config': config})}"
+        )
+
+    [found] = blame(diff_programs(program(tiled(1), all=4), program(tiled(16), all=2)))
+    assert found.cause == "code-generation"
+    assert "tiles of 1×64 and 4 warps, where the faster side has Triton, with tiles of 16×64" in found.explanation
+
+
+@pytest.mark.parametrize(("fraction", "culprits"), [(1.0, 0), (0.2, 1)])
+def test_steady_profiles_can_blame_a_slighter_loss(fraction, culprits):
+    diff = diff_programs(program(APART, small=1, big=10), program(FUSED, all=10))
+    assert len(blame(diff, precision=Precision(fraction))) == culprits

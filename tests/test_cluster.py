@@ -1,66 +1,92 @@
+import contextlib
 import json
+import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
-from support import COMMAND, EXAMPLES, error, require, verdicts
+from support import COMMAND, DEADLINE, EXAMPLES, error, require, run, verdicts, wait_for, workload
 
 import hloprobe
+from hloprobe.execute.cluster import batches
+from hloprobe.run.records import Setting
 
 TRIG = str(EXAMPLES / "trig_broadcast.py")
 
 
+pytestmark = pytest.mark.slow
+
+LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
 @pytest.fixture
 def cluster():
+    """Starts a scheduler, and workers with the options given. Returns its address and their processes."""
     require("distributed")
-    dask, local = (
-        [sys.executable, "-m", "dask"],
-        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
-    )
-    processes = [subprocess.Popen([*dask, "scheduler", *local, "--port", "0", "--scheduler-file", "scheduler.json"])]
-    try:
-        while not Path("scheduler.json").exists() or not Path("scheduler.json").read_text().endswith("}"):
-            assert processes[0].poll() is None
-            time.sleep(0.1)
-        address = json.loads(Path("scheduler.json").read_text())["address"]
-        for name in "ab":
-            Path(name).mkdir()
-            worker = [*dask, "worker", address, *local, "--no-nanny", "--nthreads", "1", "--local-directory", "."]
-            processes.append(subprocess.Popen(worker, cwd=name))
-        yield address, processes[1:]
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    from distributed import Client
+
+    dask, processes = [sys.executable, "-m", "dask"], []
+
+    def start(count, *options):
+        file = Path("scheduler.json")
+        processes.append(subprocess.Popen([*dask, "scheduler", *LOCAL, "--port", "0", "--scheduler-file", file]))
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        for number in range(count):
+            Path(str(number)).mkdir()
+            worker = [*dask, "worker", address, *LOCAL, *options, "--local-directory", "."]
+            processes.append(subprocess.Popen(worker, cwd=str(number)))
+        with Client(address) as client:
+            client.wait_for_workers(count, timeout=DEADLINE)
+        return address, processes[1:]
+
+    yield start
+    for process in processes:
+        children = psutil.Process(process.pid).children(recursive=True) if process.poll() is None else []
+        for member in [process, *children]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait(DEADLINE)
 
 
+@pytest.mark.timed
 def test_a_lost_workers_settings_run_again(cluster):
-    address, workers = cluster
-    names = ["fusion", "cse", "cpu-parallel-task-assigner", "dce"]
-    arguments = [
-        *COMMAND,
-        "sweep",
-        TRIG,
-        *(f"--disable={name}" for name in names),
-        "--scheduler",
-        address,
-        "-o",
-        "run",
-        "--json",
-    ]
-    sweep = subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True)
-    while not (busy := [w for w in workers if len(psutil.Process(w.pid).children(recursive=True)) >= 2]):
-        assert sweep.poll() is None
-        time.sleep(0.05)
+    address, workers = cluster(2, "--no-nanny", "--nthreads", "1")
+    names = ["fusion", "cse", "dce"]
+    options = [*(f"--disable={name}" for name in names), "--min-effect=1", "--scheduler", address, "-o", "run"]
+    sweep = subprocess.Popen([*COMMAND, "sweep", TRIG, *options, "--json"], stdout=subprocess.PIPE, text=True)
+    busy = wait_for(lambda: [w for w in workers if len(psutil.Process(w.pid).children(recursive=True)) >= 2])
     busy[0].kill()
-    found = json.loads(sweep.communicate()[0])
+    found = json.loads(sweep.communicate(timeout=DEADLINE)[0])
     assert set(verdicts(found)) == set(names)
     assert verdicts(found)["fusion"] == "faster"
     assert found["culprits"][0]["source"][0].endswith("trig_broadcast.py:13")
     assert all("baseline" in set(own["setting"]) for _, own in hloprobe.load("run").samples.groupby("round"))
+
+
+def test_six_batches_use_all_three_workers_without_the_nannys_variables(cluster):
+    address, _ = cluster(3, "--nthreads", "8")
+    # Every interpreter that is started for a setting leaves what it was given.
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(
+        f"import json, os\nwith open({str(Path('seen').resolve())!r}, 'a') as file:\n"
+        "    print(json.dumps([os.environ.get(n) for n in ('MALLOC_TRIM_THRESHOLD_', 'OMP_NUM_THREADS')]), file=file)"
+    )
+    settings = [f"--env=PYTHONPATH={Path('site').resolve()}", *(f"--flag=--xla_no_flag_{n}" for n in range(5))]
+    options = "--min-effect=1000", "--scheduler", address, "-o", "run"
+    done = run("sweep", workload("fn = jnp.sin"), *settings, *options, env={"OMP_NUM_THREADS": "3"})
+    came_from = re.findall(r"Batch \d of 6 is back from (\S+)", done.stderr)
+    assert (len(came_from), len(set(came_from))) == (6, 3)
+    assert set(Path("seen").read_text().splitlines()) == {'[null, "3"]'}
+    assert len(list(Path("run").glob("settings/*/worker.log"))) == 5
+
+
+def test_a_cut_stays_with_its_control():
+    cuts = [Setting(f"cut {n}", control="flags") for n in range(3)]
+    settings = [Setting("a"), Setting("flags"), Setting("b"), *cuts]
+    assert batches(settings, 3) == [["a"], ["flags", "cut 0", "cut 1", "cut 2"], ["b"]]
 
 
 def test_an_address_that_is_none_is_refused():

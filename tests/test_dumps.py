@@ -3,12 +3,11 @@
 import gzip
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import DUMPS, EXAMPLES, corpus, document, error, run
+from support import DUMPS, EXAMPLES, corpus, document, error, execute, run
 
 from hloprobe.dump.folder import scan
 from hloprobe.dump.profile import all_kernel_times, read_events
@@ -85,7 +84,7 @@ def test_reading_imports_no_framework_and_no_heavy_library():
         f"hloprobe.read_dump({str(DUMPS / 'tpu')!r}); hloprobe.load\n"
         "print({'jax', 'tensorflow', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
+    assert execute([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
 @pytest.mark.parametrize("trace", corpus("traces/*.xplane.pb"))
@@ -107,6 +106,7 @@ def test_overlapping_kernels_share_the_time_and_loops_are_not_counted_twice():
 
 @pytest.mark.jax
 @pytest.mark.parametrize("kind", ["xplane.pb", "trace.json.gz"])
+@pytest.mark.timed
 def test_two_dumps_with_their_profiles_give_the_culprit(kind):
     code = (
         "import sys, runpy, jax; fn, args = runpy.run_path(sys.argv[1])['workload'](); fn = jax.jit(fn)\n"
@@ -115,10 +115,18 @@ def test_two_dumps_with_their_profiles_give_the_culprit(kind):
     )
     for side, more in (("slow", ""), ("fast", " --xla_disable_hlo_passes=fusion")):
         command = ["env", f"XLA_FLAGS=--xla_dump_to={side}{more}", sys.executable, "-c", code]
-        subprocess.run([*command, EXAMPLES / "trig_broadcast.py", f"{side}-trace"], check=True)
+        execute([*command, EXAMPLES / "trig_broadcast.py", f"{side}-trace"], check=True)
     slow, fast = (next(Path(f"{side}-trace").rglob(f"*.{kind}")) for side in ("slow", "fast"))
     [culprit] = document("diff", "slow", "fast", "--profile", slow, "--profile", fast)["culprits"]
     assert (culprit["cause"], culprit["source"][0].endswith("trig_broadcast.py:13")) == ("recomputed", True)
     assert "times no kernel" in error("show", DUMPS / "tpu", "--profile", slow)
     Path("cut.pb").write_bytes(slow.read_bytes()[:-9])
     assert "truncated" in error("show", "slow", "--profile", "cut.pb")
+
+
+def test_a_stages_number_counts_from_one_and_the_error_says_so():
+    first, only = (
+        document("show", DUMPS / "every-pass", "--stage", stage) for stage in ("priority-fusion:1", "priority-fusion")
+    )
+    assert first == only
+    assert "--stage counts from 1" in error("show", DUMPS / "every-pass", "--stage", "priority-fusion:0")

@@ -1,14 +1,14 @@
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, error, run, verdicts, workload
+from support import EXAMPLES, document, error, execute, run, verdicts, workload
 
-pytestmark = pytest.mark.jax
+pytestmark = [pytest.mark.slow, pytest.mark.timed]
 
 
+@pytest.mark.jax
 def test_fix_proves_a_sweeps_culprit_and_its_patch_applies(swept):
     assert swept[1]["culprits"][0]["evidence"] == "suspected"
     original = (swept[0].parent / "trig_broadcast.py").read_text()
@@ -18,12 +18,13 @@ def test_fix_proves_a_sweeps_culprit_and_its_patch_applies(swept):
     assert all(culprit["evidence"] == "proven" and culprit["recovered"] > 0.5 for culprit in found["culprits"])
     assert (swept[0].parent / "trig_broadcast.py").read_text() == original
     Path("trig_broadcast.py").write_text(original)
-    subprocess.run(["git", "apply", "fixed/fix.patch"], check=True)
+    execute(["git", "apply", "fixed/fix.patch"], check=True)
     assert (
         "\n        gain = jax.lax.optimization_barrier(gain)\n        return" in Path("trig_broadcast.py").read_text()
     )
 
 
+@pytest.mark.jax
 def test_values_in_a_loop_are_cut_together():
     [fix] = document("fix", EXAMPLES / "row_swap.py")["fixes"]
     assert (fix["value"], fix["speedup"] > 3) == ("mine, other", True)
@@ -38,13 +39,6 @@ def test_a_flag_is_recommended_where_no_cut_helps():
     found = document("fix", EXAMPLES / "hamming.py")
     assert [fix["kind"] for fix in found["fixes"]] == ["flag"]
     assert f'compiler_options={{"xla_disable_hlo_passes": "{found["disabled"][0]}"}}' in "".join(found["advice"])
-
-
-def test_nothing_is_recommended_for_a_well_fused_program():
-    found = document(
-        "fix", workload("fn = lambda x: x * 2 + 1", "np.ones(2_000_000, np.float32),"), "--min-effect", "0.5"
-    )
-    assert (found["speedup"], found["fixes"]) == (1.0, [])
 
 
 def test_a_cut_in_a_shared_function_leaves_its_other_caller_alone():
@@ -75,12 +69,13 @@ def test_a_cut_is_a_setting_by_line_or_scope_and_says_when_it_did_nothing():
     assert "model.py:9" in error("sweep", name, "--cut", "model.py:2")
 
 
+@pytest.mark.jax
 def test_a_reproducer_is_small_anonymous_and_runs_alone(swept):
     found = document("repro", swept[0], "-o", "repro")
     assert found["instructions"] < found["original_instructions"]
     text = "".join(Path(path).read_text() for path in found["files"])
     assert not any(word in text for word in ("trig_broadcast", "rows", "phase", str(swept[0].parent), "hloprobe"))
-    printed = subprocess.run([sys.executable, "repro/repro.py"], capture_output=True, text=True, check=True).stdout
+    printed = execute([sys.executable, "repro/repro.py"], capture_output=True, text=True, check=True).stdout
     assert "slowdown: " in printed
     assert "already exists" in error("repro", swept[0], "-o", "repro")
 

@@ -28,6 +28,7 @@ def test_the_wasted_line_is_flagged(name, rule, line):
     assert rules(EXAMPLES / f"{name}.py")[rule] == f"{name}.py:{line}"
 
 
+@pytest.mark.slow
 def test_a_large_temporary_and_slow_folding_are_flagged():
     assert rules(EXAMPLES / "hamming.py") == {"large-temporary": "hamming.py:12"}
     assert rules(EXAMPLES / "folded_sort.py") == {"slow-constant-folding": "folded_sort.py:13"}
@@ -109,6 +110,7 @@ def test_why_quotes_priority_fusion_from_a_dump():
     assert "XLA estimates" in run("why", DUMPS / "every-pass", "workloads.py:6").stdout
 
 
+@pytest.mark.slow
 def test_threads_show_which_kernels_are_library_calls():
     name = workload("fn = lambda x: jnp.sin(x @ x)", "np.ones((512, 512), np.float32),")
     text = run("sweep", name, "--threads", "1", "--min-effect", "100").stdout

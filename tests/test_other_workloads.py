@@ -1,12 +1,27 @@
 """HLO files, scripts and other interpreters."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import DUMPS, EXAMPLES, WORKLOADS, corpus, document, error, interpreter, line_of, require, run, verdicts
+from support import (
+    DUMPS,
+    EXAMPLES,
+    WORKLOADS,
+    corpus,
+    document,
+    error,
+    execute,
+    interpreter,
+    line_of,
+    require,
+    run,
+    verdicts,
+    workload,
+)
+
+pytestmark = pytest.mark.slow
 
 HLO = """HloModule m, input_output_alias={ {0}: (0, {1}, may-alias) }
 
@@ -27,6 +42,7 @@ QUICK = "--disable", "fusion", "--min-effect", "100"
 
 
 @pytest.mark.jax
+@pytest.mark.timed
 def test_an_hlo_file_is_blamed_by_its_own_lines_and_can_be_cut():
     Path("m.hlo").write_text(HLO, encoding="utf-16")
     found = document("sweep", "m.hlo", "--cut", "m.hlo:10")
@@ -51,7 +67,7 @@ def dump(tmp_path_factory):
         "jax.jit(model)(table); jax.jit(abs)(1.0); open(sys.argv[1], 'w').write(jax.jit(model).lower(table).as_text())"
     )
     flags = f"XLA_FLAGS=--xla_dump_to={folder} --xla_dump_hlo_as_text --xla_dump_hlo_as_proto"
-    subprocess.run(["env", flags, sys.executable, "-c", code, folder / "model.mlir"], check=True)
+    execute(["env", flags, sys.executable, "-c", code, folder / "model.mlir"], check=True)
     return folder
 
 
@@ -73,9 +89,10 @@ def test_optimized_hlo_points_to_the_file_that_is_needed():
 
 @pytest.mark.parametrize("path", corpus("runnable/*.hlo"))
 def test_other_peoples_modules_sweep(path):
-    assert document("sweep", path, "--disable", "algsimp", "--budget", "5")["baseline"]["ms"] > 0
+    assert document("sweep", path, "--disable", "cholesky_expander", "--budget", "5")["baseline"]["ms"] > 0
 
 
+@pytest.mark.timed
 def test_an_unmodified_flax_script_runs_once_and_gives_the_planted_line():
     require("flax", "optax")
     script = WORKLOADS / "flax_train.py"
@@ -125,18 +142,28 @@ def test_a_script_that_gives_nothing_says_why(text, status, expected):
     assert expected in error("sweep", "--", sys.executable, "s.py", status=status)
 
 
+@pytest.mark.timed
 def test_workers_run_under_old_jax_without_hloprobe():
     found = document("sweep", EXAMPLES / "trig_broadcast.py", "--disable", "fusion", "--python", interpreter("old-jax"))
     assert found["environment"]["versions"]["jax"] == "0.4.35"
     assert found["culprits"][0]["source"][0].endswith("trig_broadcast.py:13")
 
 
+@pytest.mark.timed
 def test_compare_blames_kernels_of_the_slower_version():
     newest = interpreter("new-jax")
-    found = document("compare", EXAMPLES / "trig_fanout.py", "--python", newest, "--python", interpreter("old-jax"))
+    Path("wide.py").write_text((EXAMPLES / "trig_fanout.py").read_text().replace("range(2, 10)", "range(2, 34)"))
+    found = document("compare", "wide.py", "--python", newest, "--python", interpreter("old-jax"))
     assert verdicts(found) == {"jax 0.4.35": "slower"}
     assert (found["culprits"][0]["side"], found["culprits"][0]["source"][0][-3:]) == ("after", ":11")
     assert "two interpreters" in error("compare", EXAMPLES / "trig_fanout.py", "--python", newest)
+
+
+def test_compare_says_so_when_the_two_sides_got_other_inputs():
+    name = workload("fn = jnp.sin", "np.random.rand(9).astype('f'),")
+    found = document("compare", name, "--python", sys.executable, "--python", sys.executable, "--min-effect", "100")
+    assert [setting["verdict"] for setting in found["settings"]] == ["same"]
+    assert "were not compared, because the workload gave it other inputs" in found["warnings"][0]
 
 
 def test_what_is_missing_comes_with_its_install_command():

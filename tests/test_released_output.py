@@ -2,12 +2,16 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from support import ROOT
 
 import hloprobe
+from hloprobe.interventions import Bind, DisablePasses, Flag, OtherCapture, PatchedSource, Threads, Variable, WithoutXla
 from hloprobe.report import terminal_runs
+from hloprobe.run.folder import RunFolder
+from hloprobe.run.records import FORMAT
 
 DATA = ROOT / "tests/data"
 
@@ -38,3 +42,36 @@ def test_the_json_is_as_pinned(loaded):
 def test_the_terminal_text_is_as_pinned(loaded):
     text = terminal_runs.run_text(loaded._answer, loaded.to_dict())
     assert text == (DATA / "run-format-1.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_run_of_each_format_opens_whole(number):
+    shutil.copytree(DATA / f"run-format-{number}", "kept")
+    kept = hloprobe.load("kept")
+    assert dict(zip(kept.settings["name"], kept.settings["verdict"], strict=True))["fusion"] == "faster"
+    assert {(c.cause, c.source[0], c.evidence) for c in kept.culprits} == {
+        ("recomputed", "trig_broadcast.py:13", "proven")
+    }
+    assert all(len(table) for table in (kept.samples, kept.kernels, kept.changes, kept.passes))
+    assert not any("damaged" in warning for warning in kept.to_dict()["warnings"])
+    assert "jnp.sin(gain * k)" in kept.report().read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "flat", "interventions"),
+    [
+        ("sweep", {"disabled": ["a", "b"], "flags": ["--x"]}, (DisablePasses(("a", "b")), Flag("--x"))),
+        ("sweep", {"env": {"A": "1"}}, (Variable("A", "1"),)),
+        ("sweep", {"threads": 2}, (Threads(2),)),
+        ("sweep", {"bind": ["w"]}, (Bind(("w",)),)),
+        ("sweep", {"xla": False, "env": {"TF_XLA_FLAGS": "--tf_xla_auto_jit=-1"}}, (WithoutXla(),)),
+        ("compare", {"capture": 1}, (OtherCapture(1),)),
+        ("fix", {"capture": 1, "disabled": ["a"]}, (PatchedSource(1), DisablePasses(("a",)))),
+    ],
+)
+def test_each_kind_of_format_1_setting_is_read_and_written_again(command, flat, interventions):
+    header = json.loads((DATA / "run-format-1/run.json").read_text())
+    Path("run.json").write_text(json.dumps(header | {"kind": command, "settings": [{"name": "s", **flat}]}))
+    RunFolder(Path()).save_header()
+    assert json.loads(Path("run.json").read_text())["format"] == FORMAT
+    assert RunFolder(Path()).setting("s").interventions == interventions

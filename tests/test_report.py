@@ -5,7 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import DUMPS, ROOT, lacking, require, run
+from support import DUMPS, ROOT, in_namespace, lacking, recorded_on_a_gpu, require, run
+
+pytestmark = pytest.mark.slow
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&lt;$x^$\\N"
 
@@ -122,3 +124,16 @@ def test_markup_in_names_appears_as_text_in_the_graphs_too(visit):
     assert HOSTILE in page.inner_text(".chip")
     assert "<b>&lt;\\N</b>" in page.locator(".graph").first.text_content()
     assert (page.locator("img").count(), page.locator("script").count(), page.locator(".graph b").count()) == (0, 1, 0)
+
+
+def test_graphs_are_drawn_on_a_server_without_glib_or_x11(visit, report):
+    Path(report).unlink()
+    run("report", "run", prefix=[*in_namespace("m"), ROOT / ".ci/as-on-a-server"])
+    assert visit(report).locator("#exhibit-1 .graph .node").count() > 2
+
+
+def test_a_gpu_runs_report_shows_both_clocks(visit):
+    run("report", recorded_on_a_gpu("pair_forces"), "-o", "gpu.html")
+    page = visit("gpu.html")
+    assert "device time wall time" in " ".join(page.inner_text("#settings thead").split())
+    assert "on the device, 0.81 ms against 1.00 ms" in page.inner_text("h1")

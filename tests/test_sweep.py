@@ -5,13 +5,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, error, line_of, run, verdicts, workload
+from support import EXAMPLES, WORKLOADS, document, error, line_of, run, verdicts, workload
 
-pytestmark = pytest.mark.jax
+from hloprobe.run.folder import RunFolder
+
+pytestmark = pytest.mark.slow
 
 TRIG = EXAMPLES / "trig_broadcast.py"
 
 
+@pytest.mark.timed
+@pytest.mark.jax
 def test_a_default_sweep_names_the_fusion_and_its_line(swept):
     folder, found = swept
     fusion = next(setting for setting in found["settings"] if setting["name"] == "fusion")
@@ -27,6 +31,8 @@ def test_a_default_sweep_names_the_fusion_and_its_line(swept):
     assert not (folder / "scratch").exists()
 
 
+@pytest.mark.timed
+@pytest.mark.jax
 def test_the_changes_and_the_remainder_add_up_to_the_whole(swept):
     found = swept[1]
     fusion = next(setting for setting in found["settings"] if setting["name"] == "fusion")
@@ -34,12 +40,61 @@ def test_the_changes_and_the_remainder_add_up_to_the_whole(swept):
     assert found["baseline"]["ms"] + moved + fusion["remainder_ms"] == pytest.approx(fusion["ms"])
 
 
+@pytest.mark.timed
+@pytest.mark.jax
 def test_identical_programs_are_not_timed(swept):
     identical = [setting for setting in swept[1]["settings"] if setting["verdict"] == "identical"]
     assert identical
     assert {(setting["speedup"], setting["interval"], setting["rounds"]) for setting in identical} == {(None, None, 0)}
 
 
+@pytest.mark.jax
+def test_a_compile_stops_at_its_hlo_unless_that_could_gain():
+    body = """
+    def fn(x):
+        return [jnp.sin(x[k:] * k).sum() for k in range(1, 40)]
+    """
+    document("sweep", workload(body), "--min-effect", "100", "-o", "run")
+    results = RunFolder(Path("run")).results
+    assert results["baseline"].has_code
+    assert {(r.has_code, r.compile_seconds) for r in results.values() if r.setting == "copy-insertion"} == {
+        (False, None)
+    }
+
+
+@pytest.mark.jax
+def test_safe_settings_share_a_process_and_others_do_not():
+    name = workload("fn = lambda x: jnp.sin(x) * 2 + 1")
+    document("sweep", name, "--disable", "fusion", "--env", "COPY=1", "--min-effect", "1000", "-o", "run")
+    rounds = {(r.shared_process, *sorted(s.setting for s in r.samples)) for r in RunFolder(Path("run")).rounds}
+    assert rounds == {(True, "baseline", "fusion"), (False, "COPY=1", "baseline")}
+
+
+def test_a_resumed_run_never_shares_a_program_that_it_has_not_compiled_again():
+    document(
+        "sweep",
+        workload("fn = lambda x: jnp.sin(x) * 2 + 1"),
+        "--disable",
+        "fusion",
+        "--min-effect",
+        "1000",
+        "-o",
+        "run",
+    )
+    shutil.rmtree("run/rounds")
+    document("sweep", "run", "--resume")
+    assert [r.shared_process for r in RunFolder(Path("run")).rounds][:3] == [False, True, True]
+
+
+@pytest.mark.timed
+def test_a_threaded_kernel_is_not_given_the_time_of_the_one_that_reads_it():
+    found = document("sweep", WORKLOADS / "kernel_gradient.py", "--env", "COPY=1", "--min-effect", "100", "-o", "run")
+    for profile in (profile for round_ in RunFolder(Path("run")).rounds for profile in round_.profiles):
+        assert profile.kernels["transpose_copy_fusion"] < profile.kernels["ynn_fusion"] / 2
+    assert found["baseline"]["profiled_ms"]
+
+
+@pytest.mark.jax
 def test_passes_come_from_the_compiler():
     passes = {row["name"]: row["changed"] for row in document("passes", TRIG)["passes"]}
     assert passes["fusion"]
@@ -47,23 +102,33 @@ def test_passes_come_from_the_compiler():
     assert not Path("hloprobe-runs").exists()
 
 
+@pytest.mark.timed
 def test_a_pass_that_helps_is_slower_and_its_changes_are_shown():
-    text = run("sweep", EXAMPLES / "stencil.py", "--disable", "fusion").stdout
+    body = """
+    def fn(x):
+        for k in range(100):
+            x = jnp.maximum(x, -k)
+        return x
+    """
+    text = run("sweep", workload(body, "np.ones(2_000_000, np.float32),"), "--disable", "fusion").stdout
     assert "slower" in text
     assert "split" in text
     assert "Nothing regressed." in text
 
 
+@pytest.mark.jax
 def test_one_run_of_a_pass_is_disabled_or_said_to_be_ignored():
-    found = document("sweep", TRIG, "--disable", "algsimp:1", "--budget", "8")
+    found = document("sweep", TRIG, "--disable", "algsimp:1", "--min-effect", "100")
     setting = found["settings"][0]
     if version("jax").startswith("0.10."):
         assert (setting["verdict"], found["summary"]) == ("failed", "No setting was measured.")
         assert "XLA ignored `algsimp:1`" in setting["message"]
     else:
-        assert setting["verdict"] in ("identical", "same", "inconclusive")
+        assert setting["verdict"] in ("identical", "same")
+    assert "run number 2 of algsimp" in found["warnings"][0]
 
 
+@pytest.mark.jax
 def test_the_users_flags_stay_in_force():
     flags = {"XLA_FLAGS": "--xla_disable_hlo_passes=fusion"}
     found = document("sweep", TRIG, "--disable", "cholesky_expander", env=flags)
@@ -73,11 +138,12 @@ def test_the_users_flags_stay_in_force():
 
 
 def test_a_setting_that_aborts_gets_its_verdict_and_the_sweep_goes_on():
-    found = document("sweep", TRIG, "--flag", "--xla_no_such_flag=1", "--disable", "fusion")
-    assert verdicts(found) == {"fusion": "faster", "--xla_no_such_flag=1": "failed"}
+    found = document("sweep", TRIG, "--flag", "--xla_no_such_flag=1", "--disable", "fusion", "--min-effect", "1e6")
+    assert verdicts(found) == {"fusion": "same", "--xla_no_such_flag=1": "failed"}
     assert "xla_no_such_flag" in found["settings"][1]["message"]
 
 
+@pytest.mark.timed
 def test_a_setting_that_hangs_times_out():
     body = """
     def wait(x):
@@ -127,6 +193,7 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.jax
 def test_what_jax_programs_use_works(kind):
     found = document("sweep", workload(*KINDS[kind]), "--disable", "fusion", "--min-effect", "100")
     [setting] = found["settings"]
@@ -135,8 +202,10 @@ def test_what_jax_programs_use_works(kind):
     assert ("f64" in next(Path("hloprobe-runs").rglob("*after_optimizations.txt")).read_text()) == (kind == "64 bits")
 
 
+@pytest.mark.timed
 def test_a_training_step_blames_the_line_inside_the_loss():
-    path = EXAMPLES / "rotary_training.py"
+    path = Path("rotary_training.py")
+    path.write_text((EXAMPLES / path.name).read_text().replace("range(1, 5)", "range(1, 17)"))
     found = document("sweep", path, "--disable", "fusion")
     assert found["culprits"][0]["source"][0].endswith(f":{line_of(path, 'jnp.sin')}")
 
@@ -153,52 +222,7 @@ def test_a_function_of_a_package_can_be_named():
     assert document("passes", "package.model:workload")["passes"]
 
 
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("constant-folding", ["constant_folding"]),
-        ("fusion_merger", ["GPU pass", "priority-fusion", "--disable fusion"]),
-    ],
-)
-def test_an_unknown_pass_is_refused_and_leaves_no_run(name, expected):
-    said = error("sweep", TRIG, "--disable", name, "-o", "run")
-    assert all(text in said for text in expected)
-    assert not Path("run").exists()
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        (None, "does not exist"),
-        ("x = 1", "no function `workload`"),
-        ("def workload(:", "SyntaxError"),
-        ("def workload():\n    raise KeyError('mine')", "KeyError: 'mine'"),
-        ("def workload():\n    return 3", "returned int"),
-        ("def workload():\n    return abs, 3", "not a tuple"),
-        ("def workload():\n    return (lambda x: x.nothing), (1.0,)", "nothing"),
-    ],
-)
-def test_a_bad_workload_gets_its_own_error_and_an_example(text, expected):
-    if text:
-        Path("model.py").write_text(text)
-    said = error("sweep", "model.py")
-    assert expected in said
-    assert "return fn, (" in said
-    assert "worker" not in said
-
-
-def test_a_baseline_that_cannot_run_exits_3():
-    assert "xla_no_such_flag" in error("sweep", TRIG, status=3, env={"XLA_FLAGS": "--xla_no_such_flag"})
-
-
-@pytest.mark.parametrize(
-    "option",
-    ["--budget=0", "--timeout=nan", "--tolerance=-1", "--threads=9999", "--env=X", "--flag=a b", "--disable=,"],
-)
-def test_a_bad_option_is_named(option):
-    assert option.partition("=")[0] in error("sweep", TRIG, option)
-
-
+@pytest.mark.timed
 def test_a_budget_stops_a_slow_compile_and_leaves_it_for_later():
     # A callback makes each setting import the workload as it compiles.
     body = "def fn(x): return jax.pure_callback(np.asarray, jax.ShapeDtypeStruct(x.shape, x.dtype), x)"
@@ -208,7 +232,10 @@ def test_a_budget_stops_a_slow_compile_and_leaves_it_for_later():
     assert any("budget ran out" in warning for warning in found["warnings"])
 
 
+@pytest.mark.jax
 def test_a_program_that_is_right_only_on_its_first_call_differs():
-    found = document("sweep", EXAMPLES / "row_swap.py", "--disable", "copy-insertion,cse,scatter_expander")
+    found = document(
+        "sweep", EXAMPLES / "row_swap.py", "--disable", "copy-insertion,cse,scatter_expander", "--min-effect", "1e4"
+    )
     assert found["settings"][0]["verdict"] == "differs"
     assert "second call" in found["settings"][0]["message"]

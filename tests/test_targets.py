@@ -1,22 +1,21 @@
 """The GPU and TPU compilers, with no device and no network."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, error, interpreter, lacking, run, verdicts, workload
+from support import EXAMPLES, document, error, in_namespace, interpreter, run, verdicts, workload
 
 from hloprobe.platforms.offline import CARDS, spec
+
+pytestmark = pytest.mark.slow
 
 TRIG = EXAMPLES / "trig_broadcast.py"
 
 
 @pytest.fixture
 def offline():
-    if subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
-        lacking("network namespaces")
-    return {"prefix": ["unshare", "-rn"]}
+    return {"prefix": in_namespace("n")}
 
 
 def test_fusion_merger_is_ablated_in_the_old_pipeline(offline):
@@ -30,7 +29,8 @@ def test_fusion_merger_is_ablated_in_the_old_pipeline(offline):
         None,
         [],
     )
-    assert all(text in found["summary"] for text in ("`loop_xor_fusion.1`", "shared_xorshift.py:13", "the pass helps"))
+    assert all(text in found["summary"] for text in ("`loop_xor_fusion.1`", "shared_xorshift.py:13", "40.0 µs"))
+    assert "helps" not in found["summary"]
     assert "both sides" in found["warnings"][0]
 
 
@@ -49,11 +49,26 @@ def test_a_default_sweep_gives_estimates_and_never_a_time(offline, target, name,
 
 
 @pytest.mark.parametrize("card", CARDS)
-def test_each_card_compiles(offline, card):
-    passes = document("passes", TRIG, "--target", card, "--python", interpreter("accelerators"), **offline)["passes"]
-    assert {"name": "priority-fusion", "changed": True}.items() <= next(
-        p for p in passes if p["name"] == "priority-fusion"
-    ).items()
+def test_each_card_compiles_and_has_estimates(offline, card):
+    options = "--disable", "priority-fusion", "--target", card, "--python", interpreter("accelerators")
+    found = document("sweep", TRIG, *options, **offline)
+    assert verdicts(found) == {"priority-fusion": "estimated"}
+    assert found["baseline"]["xla_estimate"]["value"] > 0
+
+
+def test_an_h100_sorts_with_cub_as_it_does_by_xlas_own_spec(offline):
+    name = workload("fn = jnp.sort", "jax.ShapeDtypeStruct((1 << 20,), np.float32),")
+    options = "--disable", "cse", "--target", "h100", "--python", interpreter("accelerators"), "-o", "run"
+    run("sweep", name, *options, **offline)
+    assert "cub_sort" in next(Path("run/settings/baseline").rglob("*after_optimizations.txt")).read_text()
+
+
+def test_a_tpu_flag_reaches_libtpu(offline):
+    name = workload("fn = lambda x: jnp.sin(x).sum(0)")
+    flags = "--flag=--xla_tpu_scoped_vmem_limit_kib=8192", "--flag=--xla_tpu_no_such_flag=1"
+    found = document("sweep", name, *flags, "--target", "tpu:v5e", "--python", interpreter("accelerators"), **offline)
+    assert list(verdicts(found).values()) == ["estimated", "failed"]
+    assert "XLA_FLAGS" not in found["settings"][1]["message"]
 
 
 def test_fix_gives_estimates_of_a_cut_and_promises_nothing(offline):

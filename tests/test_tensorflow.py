@@ -1,9 +1,10 @@
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, WORKLOADS, document, line_of, require, verdicts
+from support import WORKLOADS, document, execute, line_of, require, verdicts
+
+pytestmark = pytest.mark.slow
 
 QUICK = "--disable", "fusion", "--min-effect", "100"
 
@@ -18,17 +19,22 @@ def write(body):
     return "model.py"
 
 
-def test_the_recomputed_schedule_is_found_and_cut():
-    found = document("sweep", EXAMPLES / "tf_key_schedule.py", "-o", "run")
-    assert verdicts(found)["fusion"] == "faster"
-    assert next(setting["speedup"] for setting in found["settings"] if setting["name"] == "no XLA")
-    assert found["culprits"][0]["cause"] == "recomputed"
-    assert {place.rpartition(":")[2] for place in found["culprits"][0]["source"]} <= {"13", "19", "20", "21"}
-    fixed = document("fix", "run")
-    assert fixed["fixes"][0]["value"] == "key"
+@pytest.mark.timed
+def test_a_recomputed_value_is_found_and_cut():
+    name = write(
+        "    def fn(gain, rows):\n        for k in range(1, 9):\n            gain = tf.sin(gain * k)\n"
+        "        return rows * gain\n"
+        "    return tf.function(fn, jit_compile=True), (np.ones(1024, 'f'), np.ones((512, 1024), 'f'))"
+    )
+    found = document("sweep", name, "--min-effect", "1", "-o", "run")
+    assert (verdicts(found)["fusion"], verdicts(found)["no XLA"]) == ("faster", "faster")
+    assert (found["culprits"][0]["cause"], found["culprits"][0]["source"][0]) == ("recomputed", "model.py:7")
+    fixed = document("fix", name, "--cut", "model.py:7", "--min-effect", "1")
+    assert fixed["fixes"][0]["value"] == "gain"
     assert "tf.custom_gradient" in "".join(fixed["advice"])
 
 
+@pytest.mark.timed
 def test_an_unmodified_keras_script_gives_the_planted_line():
     script = WORKLOADS / "keras_train.py"
     found = document("sweep", "--disable", "fusion", "--", sys.executable, script)
@@ -61,7 +67,7 @@ def test_a_keras_model_and_its_saved_model_run():
     assert verdicts(document("sweep", write(f"    return {model}, (np.ones((4, 8), 'f'),)"), *QUICK)) == {
         "fusion": "same"
     }
-    subprocess.run([sys.executable, "-c", f"import tensorflow as tf; {model}.export('saved')"], check=True)
+    execute([sys.executable, "-c", f"import tensorflow as tf; {model}.export('saved')"], check=True)
     found = document("sweep", "saved", *QUICK)
     assert verdicts(found) == {"fusion": "same"}
     assert "invented" in found["warnings"][0]

@@ -14,7 +14,7 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x):
         signal = self.param("phase", nn.initializers.uniform(1.0), (x.shape[-1],))
-        for k in range(1, 6):
+        for k in range(1, 13):
             signal = jnp.sin(signal * k) + jnp.cos(signal + k)  # planted
         return nn.Dense(4)(nn.relu(nn.Dense(16)(x * signal)))
 

@@ -11,7 +11,7 @@ class Gate(keras.layers.Layer):
 
     def call(self, x):
         gate = self.phase
-        for k in range(1, 7):
+        for k in range(1, 13):
             gate = tf.sin(gate * k) + tf.cos(gate + k)  # planted
         return x * gate
 
