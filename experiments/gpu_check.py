@@ -105,13 +105,9 @@ def main() -> None:
         except RuntimeError as error:
             expect(check.__name__.replace("_", " "), False, " ".join(str(error).split())[-200:])
     commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout
-    print(
-        f"\n{environment['device']}, jax {environment['versions']['jax']}, commit {commit.strip() or 'unknown'},",
-        end=" ",
-    )
-    print(
-        f"{datetime.date.today()}, in {time.monotonic() - start:.0f} s:\n\n| check | holds | seen |\n| --- | --- | --- |"
-    )
+    version, seconds = environment["versions"]["jax"], time.monotonic() - start
+    print(f"\n{environment['device']}, jax {version}, commit {commit.strip() or 'unknown'}, {datetime.date.today()},")
+    print(f"in {seconds:.0f} s:\n\n| check | holds | seen |\n| --- | --- | --- |")
     for what, holds, seen in rows:
         print(f"| {what} | {'yes' if holds else 'no'} | {seen} |")
     sys.exit(0 if all(holds for _, holds, _ in rows) else 1)

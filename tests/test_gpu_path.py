@@ -74,12 +74,14 @@ def test_the_users_own_autotuning_cache_is_used():
 
 @pytest.mark.parametrize(("mode", "is_refused"), [("Default", True), ("Exclusive_Process", False)])
 def test_a_card_with_room_for_one_process_takes_turns_and_blames_no_setting(mode, is_refused):
-    options = "--disable=fusion", "--env=COPY=1", "--env=TOO_LARGE=1", "--min-effect=1000", "-o", "run"
-    found = document("sweep", workload(CROWDED), *options, env=card(mode))
-    assert {row["name"]: row["status"] for row in found["settings"]} == {
-        "fusion": "timed",
-        "COPY=1": "timed",
-        "TOO_LARGE=1": "not-run",
-    }
-    assert "`TOO_LARGE=1` found no room on the device" in " ".join(found["warnings"])
+    found = document(
+        "sweep", workload(CROWDED), "--disable=fusion", "--env=COPY=1", "--min-effect=1000", env=card(mode)
+    )
+    assert verdicts(found) == {"fusion": "same", "COPY=1": "same"}
     assert ("refused" in Path("card").read_text()) == is_refused
+
+
+def test_a_setting_that_never_fits_is_left_out_and_not_failed():
+    found = document("sweep", workload(CROWDED), "--env=TOO_LARGE=1", env=card())
+    assert [setting["status"] for setting in found["settings"]] == ["not-run"]
+    assert "`TOO_LARGE=1` found no room on the device" in " ".join(found["warnings"])
