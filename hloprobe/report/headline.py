@@ -50,9 +50,11 @@ def findings(answer: Answer) -> list[str]:
     """What --search and --explain-outputs found."""
     said, tried = [], count(combinations_tried(answer), "combination")
     if best := answer.best_searched:
+        is_in_headline = any(gain.outcome is best.outcome for gain in answer.other_gains)
+        price = "" if is_in_headline else _its_price(best.outcome)
         said.append(
             f"Best, after {tried}: `{best.outcome.name}`,"
-            f" {times(best.factor, best.interval)} {_BETTER[best.objective]}.{_its_price(best.outcome)}"
+            f" {times(best.factor, best.interval)} {_BETTER[best.objective]}.{price}"
         )
     elif answer.study.run.header.options.search:
         better = _BETTER[answer.study.run.header.options.objective]

@@ -46,7 +46,10 @@ def opening(study: Study) -> str:
     if environment is None or result is None:
         return "The baseline was not compiled."
     passes = [record for record in result.passes if not record.pipeline]
-    changed = f" {sum(bool(p.changed) for p in passes)} of {len(passes)} passes change this program." if passes else ""
+    changing = sum(bool(record.changed) for record in passes)
+    changed = f" {changing} of {len(passes)} passes change this program." if passes else ""
+    if passes and changing == len(passes):  # The compiler logged none, so only those that left a dump are known.
+        changed = f" {changing} passes left a dump."
     modules = some([record.name for record in result.modules], 2)
     return f"{modules} on {environment.device} ({versions(study)}): {_baseline_time(study)}.{changed}"
 

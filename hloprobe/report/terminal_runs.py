@@ -48,16 +48,23 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
     """The table with a line for each kind of setting that has no row; then a paragraph for each message."""
     run = answer.study.run
     lines = list(zip(answer.standings, document["settings"], strict=True))
+    pending = [standing for standing in answer.having(Coverage.NOT_RUN) if standing.outcome.is_pending]
     folded = {
         "identical to the baseline, so not timed": answer.having(Coverage.IDENTICAL),
         "change too little to gain, so not timed": answer.having(Coverage.BOUNDED),
         "cannot be disabled": answer.cannot_be_disabled,
-        "not run": [standing for standing in answer.having(Coverage.NOT_RUN) if standing.outcome.is_pending],
+        "compiled, and not timed": [standing for standing in pending if standing.outcome.result],
+        "not run": [standing for standing in pending if not standing.outcome.result],
     }
     hidden = {standing.outcome.name for standings in folded.values() for standing in standings}
     shown = [(standing, row) for standing, row in lines if row["name"] not in hidden]
     if run.header.kind == "fix" and answer.fix:  # Passes that were only screened have no verdict to show.
-        shown = [(s, row) for s, row in shown if s.outcome.setting.cuts or s.outcome.verdict is Verdict.FASTER]
+        named = {gain.outcome.name for gain in answer.other_gains}
+        shown = [
+            (s, row)
+            for s, row in shown
+            if s.outcome.setting.cuts or s.outcome.verdict is Verdict.FASTER or row["name"] in named
+        ]
     text = []
     if shown:
         text = _estimates(document, shown) if run.header.compile_only else _timings(answer, document, shown)

@@ -119,7 +119,8 @@ class CompilesFaster(Goal):
     patience: float = policy.SEARCH_SECONDS
 
     def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
-        return [o for o in field if o.compile_timing and o.compile_timing.open and waited < self.patience]
+        timed = ((o, o.compile_timing) for o in field if o.compile_timing and waited < self.patience)
+        return [o for o, timing in timed if timing.open or (timing.verdict is Verdict.FASTER and _is_rough(timing))]
 
 
 def _may_win(timing: Judgement, min_effect: float) -> bool:
