@@ -4,13 +4,13 @@ PYTHON ?= python3
 PYTHON_312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 PINNED := -c constraints.txt
 
-.PHONY: demo test test-fast lint environments old-jax new-jax accelerators test-new-jax reports
+.PHONY: demo test test-fast lint environments old-jax new-jax accelerators tpu test-new-jax test-tpu reports
 
 demo: .venv/.installed
 	.venv/bin/hloprobe sweep examples/trig_broadcast.py
 
 test: .venv/.for-tests
-	.venv/bin/python -m pytest -m "not timed" -n 2
+	.venv/bin/python -m pytest -m "not (timed or libtpu)" -n 2
 	.venv/bin/python -m pytest -m timed
 
 test-fast: .venv/.for-tests
@@ -26,6 +26,10 @@ test-new-jax: new-jax
 	.venv-new-jax/bin/python -m pytest -m "jax and not timed" -n 2
 	.venv-new-jax/bin/python -m pytest -m "jax and timed"
 
+# Apart from `make test`, since CI cannot install libtpu.
+test-tpu: .venv/.for-tests .venv-tpu/.installed
+	.venv/bin/python -m pytest -m libtpu
+
 reports: .venv/.for-tests old-jax
 	.venv/bin/python experiments/make_reports.py
 
@@ -34,6 +38,7 @@ environments: old-jax new-jax accelerators
 old-jax: .venv-old-jax/.installed
 new-jax: .venv-new-jax/.installed
 accelerators: .venv-accelerators/.installed
+tpu: .venv-tpu/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -58,5 +63,10 @@ accelerators: .venv-accelerators/.installed
 
 .venv-accelerators/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-accelerators
-	.venv-accelerators/bin/pip install -q $(PINNED) -e ".[cuda-compile,tpu-compile]"
+	.venv-accelerators/bin/pip install -q $(PINNED) -e ".[cuda-compile]"
+	touch $@
+
+.venv-tpu/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-tpu
+	.venv-tpu/bin/pip install -q $(PINNED) -e ".[tpu-compile]"
 	touch $@

@@ -35,12 +35,16 @@ def test_fusion_merger_is_ablated_in_the_old_pipeline(offline):
 
 
 @pytest.mark.parametrize(
-    ("target", "name", "unit"), [("h100", "priority-fusion", "us"), ("tpu:v5e", "tpu_fusion", "cycles")]
+    ("target", "environment", "name", "unit"),
+    [
+        ("h100", "accelerators", "priority-fusion", "us"),
+        pytest.param("tpu:v5e", "tpu", "tpu_fusion", "cycles", marks=pytest.mark.libtpu),
+    ],
 )
-def test_a_default_sweep_gives_estimates_and_never_a_time(offline, target, name, unit):
+def test_a_default_sweep_gives_estimates_and_never_a_time(offline, target, environment, name, unit):
     shapes = workload("fn = lambda x: jnp.sin(x).sum(0) * 2", "jax.ShapeDtypeStruct((4096, 4096), np.float32),")
     found = document(
-        "sweep", shapes, "--target", target, "--python", interpreter("accelerators"), "-o", "run", **offline
+        "sweep", shapes, "--target", target, "--python", interpreter(environment), "-o", "run", **offline
     )
     assert verdicts(found)[name] == "estimated"
     assert set(verdicts(found).values()) <= {"estimated", "identical", "failed"}
@@ -63,10 +67,11 @@ def test_an_h100_sorts_with_cub_as_it_does_by_xlas_own_spec(offline):
     assert "cub_sort" in next(Path("run/settings/baseline").rglob("*after_optimizations.txt")).read_text()
 
 
+@pytest.mark.libtpu
 def test_a_tpu_flag_reaches_libtpu(offline):
     name = workload("fn = lambda x: jnp.sin(x).sum(0)")
     flags = "--flag=--xla_tpu_scoped_vmem_limit_kib=8192", "--flag=--xla_tpu_no_such_flag=1"
-    found = document("sweep", name, *flags, "--target", "tpu:v5e", "--python", interpreter("accelerators"), **offline)
+    found = document("sweep", name, *flags, "--target", "tpu:v5e", "--python", interpreter("tpu"), **offline)
     assert list(verdicts(found).values()) == ["estimated", "failed"]
     assert "XLA_FLAGS" not in found["settings"][1]["message"]
 
@@ -83,9 +88,10 @@ def test_fix_gives_estimates_of_a_cut_and_promises_nothing(offline):
     )
 
 
+@pytest.mark.libtpu
 def test_an_op_that_the_backend_rejects_is_a_finding(offline):
     name = workload("def fn(x):\n    return jax.lax.linalg.schur(x)")
-    found = document("lint", name, "--target", "tpu:v5e", "--python", interpreter("accelerators"), status=1, **offline)
+    found = document("lint", name, "--target", "tpu:v5e", "--python", interpreter("tpu"), status=1, **offline)
     assert [(f["rule"], f["source"]) for f in found["findings"]] == [("unsupported-op", ["model.py:7"])]
 
 
