@@ -39,11 +39,14 @@ CallHook = Callable[[Any, list[Any], bool, Callable[[list[Any]], Any]], Any]
 def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
     compile_, call = compiler.compile_or_get_cached, pxla.ExecuteReplicated.__call__
 
-    def compile_hook(backend: Any, module: Any, devices: Any, options: Any, callbacks: Any, *a: Any, **k: Any) -> Any:
-        def proceed(chosen: Any) -> Any:
-            return compile_(backend, chosen, devices, options, callbacks, *a, **k)
+    def compile_hook(*args: Any, **keywords: Any) -> Any:
+        given = inspect.signature(compile_).bind(*args, **keywords).arguments  # Versions differ in their order.
 
-        return on_compile(module, options, list(np.ravel(devices)), callbacks, proceed)
+        def proceed(chosen: Any) -> Any:
+            return compile_(**given | {"computation": chosen})
+
+        devices = list(np.ravel(given["devices"])) if "devices" in given else list(given["executable_devices"])
+        return on_compile(given["computation"], given["compile_options"], devices, given["host_callbacks"], proceed)
 
     def call_hook(self: Any, *args: Any) -> Any:
         kept = [arg for number, arg in enumerate(args) if number in self.kept_var_idx]
