@@ -4,7 +4,7 @@ PYTHON ?= python3
 PYTHON_312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 PINNED := -c constraints.txt
 
-.PHONY: demo test test-fast lint environments old-jax new-jax accelerators tpu test-new-jax test-tpu reports
+.PHONY: demo test test-fast lint environments old-jax new-jax accelerators tpu libraries test-new-jax test-tpu reports
 
 demo: .venv/.installed
 	.venv/bin/hloprobe sweep examples/trig_broadcast.py
@@ -39,6 +39,7 @@ old-jax: .venv-old-jax/.installed
 new-jax: .venv-new-jax/.installed
 accelerators: .venv-accelerators/.installed
 tpu: .venv-tpu/.installed
+libraries: .venv-libraries/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -69,4 +70,10 @@ tpu: .venv-tpu/.installed
 .venv-tpu/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-tpu
 	.venv-tpu/bin/pip install -q $(PINNED) -e ".[tpu-compile]"
+	touch $@
+
+# For experiments/fix_benchmark.py.
+.venv-libraries/.installed: pyproject.toml experiments/real_programs/requirements.txt
+	$(PYTHON_312) -m venv .venv-libraries
+	.venv-libraries/bin/pip install -q -e . -r experiments/real_programs/requirements.txt
 	touch $@

@@ -89,16 +89,46 @@ WASTE_SHARE = 0.3
 
 # A sweep tests waste by a cut when its kernels take this share of the time, and `fix` when they take this one.
 SWEEP_SUSPECT_SHARE, FIX_SUSPECT_SHARE = 0.08, 0.02
-# A kernel with no waste to go by is cut inside when it takes this share.
-HOT_KERNEL_SHARE = 0.2
 # Each of these costs a compile.
-MAX_SUSPECTS, MAX_CUTS_A_SUSPECT, MAX_CANDIDATES, MAX_FIX_STEPS, MAX_RIVALS = 3, 4, 5, 3, 2
-# Each further cut, and a flag in place of cuts, must be this much faster to be worth its trouble.
-WORTH = 1.1
-# A patch is offered if its copy shows the cuts' speed-up to this power: large ratios vary more between rounds.
-PATCH_KEEPS = 0.7
-# With no --budget, no new step of `fix` starts after this long; with one, this share is left for confirming.
-FIX_SECONDS, FIX_CONFIRMING_SHARE = 40.0, 0.35
+MAX_SUSPECTS, MAX_CUTS_A_SUSPECT, MAX_LINES, MAX_EXPRESSIONS, MAX_ESTIMATED = 3, 4, 24, 3, 8
+# A line is a candidate when the kernels that its values are fused into take this share of the time.
+LINE_SHARE = 0.04
+# Where no work is repeated, a cut can still gain by simpler kernels: by about this share of their time.
+PLAIN_CUT_GAIN = 0.2
+
+# Fixes
+
+# A further cut must be this much faster to be worth its trouble, times the speed-up to this power, since large ratios
+# vary more between rounds. A flag and a pass reach further than a cut does, and count as this many.
+WORTH, WORTH_POWER, FLAG_WIDTH, PASS_WIDTH = 1.03, 0.03, 1.5, 2.0
+# With no --budget, single candidates get this long, or this many of the baseline's compiles if that is longer.
+FIX_SECONDS, FIX_COMPILES = 25.0, 6
+# With one, they get this share of it. Combinations get this share of what the single candidates got.
+FIX_SINGLES_SHARE, FIX_COMBINATIONS_SHARE = 0.4, 0.4
+# Candidates are compiled and timed this many at a time, so that a search that is stopped has something to show.
+FIX_BATCH = 8
+# The field is halved after each of this many rounds, down to this many.
+HALVINGS, FINALISTS = 3, 4
+# One that has under this share of the leader's gain, in logarithms, would add nothing to it that can be measured.
+HELPER_SHARE = 0.15
+# Two are combined only if the shares of the time that they save add up to less than this.
+MAX_SAVED = 1.2
+# A combination must beat its parts by this many standard errors.
+CLEAR_ERRORS = 1.5
+# A leader this fast is confirmed at once. Past the second, only the likeliest candidates are still tried.
+EARLY_WIN, DECISIVE_WIN = 1.5, 3.0
+MAX_FIX_STEPS, MAX_HELPERS, MAX_PATCHES = 3, 4, 3
+# What a patch promises is timed until its interval is within this factor, or for this long.
+PATCH_PRECISION, PATCH_PATIENCE = 1.15, 20.0
+# Once a patch is measured, its setting gets up to this many rounds to prove a culprit. The gain does not wait on that.
+PROOF_ROUNDS = 12
+
+# Regions
+
+# A model is screened on a region if it compiles for this long, and the region has at most this share of its ops.
+REGION_COMPILE_SECONDS, REGION_SIZE = 4.0, 0.35
+# The region must compile to kernels like those that take this share of the time, by having this share of their ops.
+REGION_COVERS, SAME_KERNEL = 0.6, 0.6
 
 # Searches
 

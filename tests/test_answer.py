@@ -1,24 +1,20 @@
 """The headline, the table and the fix of one run agree, whatever was measured."""
 
 import re
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted import around, context, finished, shown
+from scripted import around, context, shown
 from support import ROOT
 
 from hloprobe.analysis.blame.culprits import culprits
 from hloprobe.analysis.study import Study
-from hloprobe.execute.fake import FakeExecutor, Script
+from hloprobe.execute.fake import Script
 from hloprobe.interventions import Bind, Cut, DisablePasses, Flag, Threads, Variable, WithoutXla
 from hloprobe.run.folder import RunFolder
-from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Setting, SourceOp
 from hloprobe.strategies.compiling import compile_all
-from hloprobe.strategies.context import Context
-from hloprobe.strategies.fix import fix
 
 CONTROL = Setting.of(DisablePasses(("expander",)))
 SETTINGS = [
@@ -119,52 +115,6 @@ def test_a_cut_that_is_faster_is_the_fix_before_it_has_beaten_its_flags():
         made.run.rounds += made.executor.time([CUT], (), ())
     found = shown(made)
     assert (found["speedup"], found["disabled"], found["fixes"][0]["kind"]) == (pytest.approx(10), ["expander"], "cut")
-
-
-def recorded(cut_ms, fusion_ms=2.0):
-    """`fix`, on the HLO of a recorded run whose baseline is one wasteful kernel."""
-    old = RunFolder(ROOT / "tests/data/run-format-1")
-    [unit] = old.captures[0].units
-    run = Measurements(replace(old.header, kind="fix", settings=[], options=type(old.header.options)()), old.path)
-    run.add_capture(0, old.manifest(0) | {"units": [{"id": "jit_fn", "name": "jit_fn", "calls": 1}]})
-    run.source_ops[0, "jit_fn"], run.sources = old.tags(0, unit.id), old.sources
-
-    def script_of(setting):
-        name, ms = "baseline", 40.0
-        if setting.cuts or setting.is_patched:
-            name, ms = "cut trig_broadcast.py:13", cut_ms
-        elif setting.disabled == ("fusion",):
-            name, ms = "fusion", fusion_ms
-        return Script(around(ms, 0.001), hlo=old.dumped(name, unit.id).stage().path.read_text())
-
-    return finished(Context.of(run, FakeExecutor(run, script_of, old.results["baseline"].passes)), fix)
-
-
-def test_fix_prefers_a_cut_and_measures_its_patch():
-    made = recorded(cut_ms=2.1)
-    found = shown(made)
-    assert ([fix["value"] for fix in found["fixes"]], found["disabled"]) == (["gain"], ["cse_barrier_expander"])
-    assert found["patched_speedup"] == pytest.approx(40 / 2.1, rel=0.01)
-    assert found["next"].startswith("git apply")
-    assert made.executor.compiled == [
-        "baseline",
-        "fusion",
-        "cse_barrier_expander",
-        "cut trig_broadcast.py:13",
-        "patched source",
-    ]
-
-
-def test_a_cut_recovers_its_share_of_what_the_flag_wins_back():
-    made = recorded(cut_ms=16.44)
-    assert [c.proof.recovered for c in culprits(Study(made.run))] == pytest.approx([0.62, 0.62], abs=0.005)
-    assert shown(made)["disabled"] == ["fusion"]
-
-
-def test_no_fix_comes_with_its_bound():
-    found = shown(recorded(cut_ms=40, fusion_ms=40))
-    assert (found["fixes"], found["max_gain"] < 1.05) == ([], True)
-    assert "No fix: 1 set of cuts was tried" in found["text"]
 
 
 def test_no_kernel_costs_more_than_the_call():

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, error, in_namespace, interpreter, run, verdicts, workload
+from support import EXAMPLES, document, error, in_namespace, interpreter, line_of, run, verdicts, workload
 
 from hloprobe.platforms.offline import CARDS, spec
 
@@ -43,9 +43,7 @@ def test_fusion_merger_is_ablated_in_the_old_pipeline(offline):
 )
 def test_a_default_sweep_gives_estimates_and_never_a_time(offline, target, environment, name, unit):
     shapes = workload("fn = lambda x: jnp.sin(x).sum(0) * 2", "jax.ShapeDtypeStruct((4096, 4096), np.float32),")
-    found = document(
-        "sweep", shapes, "--target", target, "--python", interpreter(environment), "-o", "run", **offline
-    )
+    found = document("sweep", shapes, "--target", target, "--python", interpreter(environment), "-o", "run", **offline)
     assert verdicts(found)[name] == "estimated"
     assert set(verdicts(found).values()) <= {"estimated", "identical", "failed"}
     assert found["baseline"]["xla_estimate"]["unit"] == unit
@@ -86,6 +84,14 @@ def test_fix_gives_estimates_of_a_cut_and_promises_nothing(offline):
         "estimated",
         2,
     )
+
+
+def test_the_cut_that_won_on_an_h200_is_among_the_first_candidates(offline):
+    options = "--target", "h200", "--python", interpreter("accelerators")
+    found = document("fix", EXAMPLES / "weno_flow.py", *options, **offline)
+    assert f"weno_flow.py:{line_of(EXAMPLES / 'weno_flow.py', 'return (w0')}" in [
+        c["cut"] for c in found["candidates"][:3]
+    ]
 
 
 @pytest.mark.libtpu

@@ -6,7 +6,8 @@ from enum import Enum, auto
 from hloprobe import policy
 from hloprobe.analysis.blame.culprits import Culprit, culprits
 from hloprobe.analysis.blame.remainder import Remainder, remainder
-from hloprobe.analysis.repair.fixes import Recommendation, recommend
+from hloprobe.analysis.repair.candidates import Candidate, candidates, reordered
+from hloprobe.analysis.repair.fixes import Recommendation, recommend, withdrawn
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts import objectives
 from hloprobe.analysis.verdicts.coverage import Coverage, Standing, max_gain, standing
@@ -40,7 +41,9 @@ class Answer:
     other_gains: list[Gain]  # In compile time and memory.
     culprits: list[Culprit]
     remainders: dict[str, Remainder]  # By setting, for each confirmed win that its culprits do not explain.
-    fix: Recommendation | None  # For `fix`.
+    fix: Recommendation | None  # For `fix`, as are the next two.
+    candidates: list[Candidate]
+    withdrawn: list[tuple[Outcome, Outcome]]  # Wins, each with the patched copy that did not show it.
     best_searched: Gain | None  # For --search.
     output_changes: list[OutputChange] | None  # For --explain-outputs.
 
@@ -72,9 +75,11 @@ class Answer:
         if not header.complete:
             return Step.FINISH
         if self.fix:
-            if self.fix.patched_files and not self.fix.patch_falls_short:
+            if self.fix.patched_files:
                 return Step.APPLY_PATCH
             return Step.REPORT_TO_XLA if self.culprits else Step.SEE_CHANGES
+        if self.withdrawn and self.culprits:
+            return Step.REPORT_TO_XLA
         if self.wins and header.kind == "sweep":
             return Step.FIX
         if self.unbounded and header.options.objective is Objective.TIME:
@@ -98,6 +103,7 @@ def answer(study: Study) -> Answer:
     with_xla = [outcome for outcome in faster if outcome.setting.recipe.uses_xla]
     to_beat = policy.LARGE_GAIN * (faster[0].speedup or 1) if faster else 0.0
     gains = (objectives.notable_gain(study, objective) for objective in (Objective.COMPILE_TIME, Objective.MEMORY))
+    is_fix = header.kind == "fix" and BASELINE in study.run.results
     return Answer(
         study=study,
         standings=standings,
@@ -110,7 +116,9 @@ def answer(study: Study) -> Answer:
         remainders={
             o.name: rest for o in with_xla if not o.setting.is_patched and (rest := remainder(study, o, blamed))
         },
-        fix=recommend(study, blamed) if header.kind == "fix" else None,
+        fix=recommend(study, blamed) if is_fix else None,
+        candidates=reordered(study, candidates(study)) if is_fix else [],
+        withdrawn=withdrawn(study) if is_fix else [],
         best_searched=objectives.best_searched(study)
         if header.options.search and BASELINE in study.run.results
         else None,

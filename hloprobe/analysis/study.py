@@ -36,6 +36,13 @@ class Study:
     def precision(self) -> Precision:
         return precision(self.run)
 
+    @cached_property
+    def barrier_needs(self) -> tuple[str, ...]:
+        """The passes to disable for a barrier to hold in this compiler."""
+        modules = (self.untimed(BASELINE, record).module for record in self.records(BASELINE))
+        has_loops = any(instruction.opcode == "while" for module in modules for instruction in module.instructions())
+        return self.run.platform.barrier_needs([record.name for record in self.run.results[BASELINE].passes], has_loops)
+
     @property
     def baseline(self) -> Outcome | None:
         return self.outcomes.get(BASELINE)

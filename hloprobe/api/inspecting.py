@@ -129,7 +129,8 @@ def _subject(found: Inspected, entry: Entry) -> Subject:
     result = found.study.run.results.get(BASELINE) if found.study else None
     if found.study and found.study.run.header.source["kind"] == "file":
         names = []  # Its parameters go by position.
-    return Subject(entry, entry.stage.name == FINAL, unoptimized, result.passes if result else (), list(names))
+    passes, needs = (result.passes, found.study.barrier_needs) if result and found.study else ((), ())
+    return Subject(entry, entry.stage.name == FINAL, unoptimized, passes, list(names), needs)
 
 
 def _rejected(message: str, target: str) -> Finding:

@@ -109,7 +109,7 @@ def request_for(
     module: str | None = None,
     inputs: str | None = None,
 ) -> Request:
-    folder, source = None if output is None else Path(output), None
+    folder, source, anew = None if output is None else Path(output), None, not resume
     if workload and script:
         raise HloprobeError(f"Give a workload or a script after `--`, not both: {workload} and {shlex.join(script)}.")
     if script:
@@ -125,7 +125,9 @@ def request_for(
         source = workloads.named(workload, module, inputs)
     if source and target:
         source["target"] = offline.named(target)
-    return Request(kind, source, options, [workloads.interpreter(python) for python in pythons], folder, resume)
+    return Request(
+        kind, source, options, [workloads.interpreter(python) for python in pythons], folder, resume, searches_anew=anew
+    )
 
 
 def measured(request: Request, say: Say) -> Run:
@@ -138,11 +140,12 @@ def measured(request: Request, say: Say) -> Run:
     importing.start()
     with opening.opened(request, say) as executor:
         importing.join()
+        (executor.run.path / "fix.patch").unlink(missing_ok=True)  # It is of the answer before this one.
         strategy = _STRATEGIES.get(executor.run.header.kind, sweeping.sweep)
         strategy(Context.of(executor.run, executor, say))
     run = Run(Study(RunFolder(executor.run.path)))
-    if text := patch(run._answer):
-        write_whole(run.path / "fix.patch", text.encode())
+    if data := patch(run._answer):
+        write_whole(run.path / "fix.patch", data)
     return run
 
 

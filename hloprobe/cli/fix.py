@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 from hloprobe.cli import options as shared
@@ -8,6 +10,10 @@ def fix(
     context: typer.Context,
     workload: shared.Workload = None,
     cut: shared.Cut = None,
+    flag: Annotated[
+        list[str] | None,
+        typer.Option(metavar="XLA_FLAG", help="Also try this flag, even if it loosens arithmetic. Repeatable."),
+    ] = None,
     target: shared.Target = None,
     python: shared.Python = None,
     module: shared.Module = None,
@@ -21,15 +27,22 @@ def fix(
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Find the fewest cuts that give the most speed, prove them, and write the repair.
+    """Search cuts, passes and flags for speed, and write the best as a patch that has been measured.
 
     Given a sweep's run in place of a workload, it adds to that run, or to a copy in -o.
-    With --cut, only those cuts are tried. Your files are never changed.
+    With --cut, only those cuts are tried. Your files are never changed, but a script runs again, patched.
     """
     from hloprobe.api import measuring
     from hloprobe.run.records import Options
 
-    options = Options(cuts=tuple(cut or ()), tolerance=tolerance, min_effect=min_effect, timeout=timeout, budget=budget)
+    options = Options(
+        cuts=tuple(cut or ()),
+        flags=tuple(flag or ()),
+        tolerance=tolerance,
+        min_effect=min_effect,
+        timeout=timeout,
+        budget=budget,
+    )
     pythons = [python] if python else []
     measure_and_print(
         measuring.request_for("fix", workload, context.obj, options, pythons, target, output, resume, module, inputs),

@@ -41,7 +41,8 @@ Cut = Annotated[
     typer.Option(
         "--cut",
         metavar="FILE:LINE",
-        help="Keep a line's, scope's or op's value out of its consumers' fusions. Repeatable.",
+        help="Keep a line's, scope's or op's value out of its consumers' fusions. FILE:LINE:forward and"
+        " FILE:LINE:backward cut one pass of a gradient; any label that hloprobe prints works too. Repeatable.",
     ),
 ]
 Tolerance = Annotated[

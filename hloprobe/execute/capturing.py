@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from hloprobe import platforms, policy
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import workloads
@@ -62,12 +64,22 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
         note_live(run, run.captures[0].live)
 
 
-def capture_variant(workers: Workers, changes: dict[str, Any]) -> int:
-    """Captures the workload again with these changes to its source, and returns the capture's number."""
-    pythons = workers.run.header.pythons
-    folder = workers.run.capture_path(len(pythons)).resolve()
+def capture_patched(workers: Workers, files: dict[str, str]) -> int:
+    """Captures the baseline's programs again, with these texts in place of the files. Returns the capture's number."""
+    run, ours = workers.run, workers.run.manifest(0)["units"]
+    folder = run.capture_path(len(run.header.pythons)).resolve()
     shutil.rmtree(folder, ignore_errors=True)
-    return workers.run.add_variant(_as_recorded(_in_worker(workers, pythons[0], folder, changes)))
+    changes = {"overlay": files, "keep": [[unit["name"], unit["occurrence"]] for unit in ours]}
+    manifest = _as_recorded(_in_worker(workers, run.header.pythons[0], folder, changes))
+    if len(manifest["units"]) != len(ours):
+        raise HloprobeError("The patched copy does not run the same programs.")
+    for before, after in zip(ours, manifest["units"], strict=True):
+        after["calls"] = before["calls"]
+        # The same inputs, since a script's may be random, or come from a program that the patch has changed.
+        if [p["type"] for p in before["parameters"]] == [p["type"] for p in after["parameters"]]:
+            shutil.rmtree(inputs := folder / after["id"] / "inputs")
+            shutil.copytree(run.capture_path(0) / before["id"] / "inputs", inputs)
+    return run.add_variant(manifest | {"live": manifest["live"] or run.captures[0].live})
 
 
 def run_again_each_time(run: RunFolder, why: str) -> bool:
@@ -109,7 +121,7 @@ def _in_worker(workers: Workers, python: str, folder: Path, changes: dict[str, A
     source = workloads.for_worker(run.header.source, workers.scratch, run.note) | (changes or {})
     limit = timeout + START_UP_SECONDS if timeout else policy.BASELINE_LIMIT
     # A fresh import, since the workload may set variables that importing the framework reads.
-    with workers.nursery(python, None, {}).spawn({}, show_prints=True) as worker:
+    with workers.nursery(python, None, {}).spawn({}, show_prints=not changes) as worker:
         try:
             return worker.ask(messages.Capture(source, str(folder)), limit)
         except WorkerFailed as failure:
@@ -120,6 +132,7 @@ def _in_worker(workers: Workers, python: str, folder: Path, changes: dict[str, A
 def _keep_sources(run: RunFolder, number: int) -> None:
     tables = (run.tags(number, unit.id) for unit in run.captures[number].units)
     files = {frame[0] for table in tables for op in table.values() for frame in op.frames}
+    files.update(filter(None, [run.captures[number].main_file]))
     texts = {}
     for file in files:
         if not Frame(file, 0).in_library and (
@@ -127,4 +140,8 @@ def _keep_sources(run: RunFolder, number: int) -> None:
         ):
             linecache.checkcache(file)
             texts[file] = "".join(linecache.getlines(file))  # Which also knows a notebook's cells.
-    run.add_sources({file: text for file, text in texts.items() if 0 < len(text) <= MAX_SOURCE_BYTES})
+    texts = {file: text for file, text in texts.items() if 0 < len(text) <= MAX_SOURCE_BYTES}
+    run.add_sources(texts)
+    saved = {file: Path(file).read_bytes() for file in texts if file.endswith(".py") and Path(file).is_file()}
+    if raw := {file: data for file, data in saved.items() if data != texts[file].encode()}:
+        run.add_capture(number, run.manifest(number) | {"raw_sources": msgspec.to_builtins(raw)})

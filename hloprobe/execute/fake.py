@@ -47,6 +47,7 @@ class FakeExecutor:
     round_seconds: float = 0.1  # What a round costs beyond its calls,
     sample_seconds: float = 0.0  # and each setting in it.
     compiles_at_once: int = 1
+    of_region: Callable[[Sequence[str]], "FakeExecutor | None"] = lambda tags: None
     clock: float = 0.0
     compiled: list[str] = field(default_factory=list)
     rounds_of: Counter[str] = field(default_factory=Counter)
@@ -101,6 +102,9 @@ class FakeExecutor:
 
     def capture_patched(self, files: dict[str, str]) -> int:
         return self.run.add_variant({**self.run.manifest(0), "source": {**self.run.header.source, "overlay": files}})
+
+    def region(self, unit: str, tags: Sequence[str]) -> "FakeExecutor | None":
+        return self.of_region(tags)
 
     def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
         work(self.run, self, settings, deadline)

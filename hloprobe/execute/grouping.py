@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from hloprobe import policy
 from hloprobe.analysis.verdicts.bounds import alike_in_memory
 from hloprobe.execute.workers import Workers
+from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Setting
 
 
@@ -29,9 +30,10 @@ def groups(
     """As few as memory allows. With no settings, one that has only the baseline."""
     results, platform = workers.run.results, workers.run.platform
     # A cut is proven against its control, or whatever gave the same program, so the two are timed side by side.
-    controlled = {results[s.control].modules for s in settings if s.control and s.control in results}
+    proving = [s for s in settings if s.control and not s.trial]
+    controlled = {results[s.control].modules for s in proving if s.control and s.control in results}
     controls = [s for s in settings if not s.cuts and results[s.name].modules in controlled]
-    free = [s for s in settings if not s.control and s not in controls and s.name not in unsafe]
+    free = [s for s in settings if s not in proving and s not in controls and s.name not in unsafe]
     sharing = [setting for setting in free if _can_share(workers, setting, setting.name in confirming)]
     # A larger program changes how the heap treats the others, so a win is not confirmed beside one.
     has_larger = platform.shares_a_heap and not all(
@@ -62,11 +64,16 @@ def _can_share(workers: Workers, setting: Setting, is_confirming: bool) -> bool:
     suits_the_heap = alike_in_memory(result, baseline) or (is_larger and not is_confirming)
     return (
         run.platform.shares_a_process
-        and setting.only_changes_code
+        and (setting.only_changes_code or _is_patched_code(run, setting))
         and bool(result.outputs and result.outputs.within)
         and (suits_the_heap or not run.platform.shares_a_heap)
         and all(map(workers.is_saved, (setting, run.setting(BASELINE))))
     )
+
+
+def _is_patched_code(run: Measurements, setting: Setting) -> bool:
+    """Whether it is a patched copy that sets no variable, so that all of its effect is in its executable."""
+    return bool(setting.patch_of) and run.captures[setting.capture].env == run.captures[0].env
 
 
 def _split(settings: Sequence[Setting], most: int) -> list[list[Setting]]:

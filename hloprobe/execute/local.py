@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 
 from hloprobe.dump.folder import as_filename
-from hloprobe.execute import capturing, compiling, required_passes
+from hloprobe.execute import capturing, compiling, regions, required_passes
 from hloprobe.execute.protocol import NeedsCode, Work
 from hloprobe.execute.room import Crowded
 from hloprobe.execute.timing import Timer
@@ -65,7 +65,11 @@ class LocalExecutor:
         yield self._timer.compile_round(settings)
 
     def capture_patched(self, files: dict[str, str]) -> int:
-        return capturing.capture_variant(self.workers, {"overlay": files})
+        return capturing.capture_patched(self.workers, files)
+
+    def region(self, unit: str, tags: Sequence[str]) -> "LocalExecutor | None":
+        workers = regions.workers_for(self.workers, unit, tags)
+        return LocalExecutor(workers, self._started) if workers else None
 
     def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
         work(self.run, self, settings, deadline)

@@ -30,6 +30,8 @@ from hloprobe.run.records import FORMAT, Header, Machine, Options
 DEFAULT_FOLDER = Path("hloprobe-runs")
 # These say how long to go on, so a resumed run may change them.
 _LIMITS = ("budget", "timeout")
+# These say what `fix` should try, so it may change them in a run that it adds to.
+_CHOICES = ("cuts", "flags")
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Request:
     command: list[str] = field(default_factory=list)
     in_process: capturing.InProcess | None = None
     scheduler: str | None = None
+    searches_anew: bool = False  # `fix RUN`, which asks a question of its own and does not finish the run's.
 
 
 @contextmanager
@@ -136,10 +139,10 @@ def _resumed(path: Path, request: Request) -> RunFolder:
         )
     if request.pythons != header.pythons[: len(request.pythons)]:
         raise HloprobeError(f"{path} was measured with {header.pythons[0]}, not that interpreter. {start_anew}")
-    extends = request.kind == "fix" and header.kind == "sweep"
+    extends = request.kind == "fix" and (header.kind == "sweep" or request.searches_anew)
     given = {k: v for k, v in vars(request.options).items() if v != getattr(defaults, k)}
     for name, value in given.items():
-        if name not in _LIMITS and value != getattr(header.options, name) and not (extends and name == "cuts"):
+        if name not in _LIMITS and value != getattr(header.options, name) and not (extends and name in _CHOICES):
             raise HloprobeError(f"{path} was started with other options ({name.replace('_', '-')}). {start_anew}")
     for file, text in run.sources.items():
         if request.source and os.path.isfile(file) and Path(file).read_text(errors="replace").split() != text.split():
@@ -149,6 +152,8 @@ def _resumed(path: Path, request: Request) -> RunFolder:
             )
     if request.kind == "fix" and header.kind not in ("sweep", "fix"):
         raise HloprobeError(f"{path} compares versions, and `fix` works on one. Give it the workload, with --python.")
+    if extends:
+        given["cuts"] = request.options.cuts
     header.options = dataclasses.replace(dataclasses.replace(header.options, budget=None), **given)
     header.kind, header.complete = "fix" if extends else header.kind, False
     run.save_header()

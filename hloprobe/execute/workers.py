@@ -59,6 +59,13 @@ class Workers:
         for nursery in self._nurseries.values():
             nursery.close()
 
+    def for_another(self, run: RunFolder) -> "Workers":
+        """For a run inside this one's scratch folder. They fork from the same interpreters, and end with these."""
+        other = Workers(run, self._environment)
+        other._nurseries, other._lock = self._nurseries, self._lock
+        other.scratch.mkdir()
+        return other
+
     def nursery(self, python: str, framework: str | None, variables: dict[str, str]) -> Nursery:
         """Variables may be read at import, so each set of them has an interpreter of its own."""
         variables = {key: value for key, value in variables.items() if key != "XLA_FLAGS"}

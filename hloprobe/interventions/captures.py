@@ -23,6 +23,8 @@ class OtherCapture(Intervention, frozen=True, tag="capture"):
 class PatchedSource(OtherCapture, frozen=True, tag="patched"):
     """Runs a copy of the workload with the repair applied."""
 
+    of: str = ""  # The setting that the repair stands for.
+
     @property
     def name(self) -> str:
         return "patched source"

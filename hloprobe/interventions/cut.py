@@ -11,6 +11,7 @@ class Cut(Intervention, frozen=True, tag="cut"):
     ops: tuple[str, ...]
     place: str
     update: str = ""  # A later op whose buffer goes behind the barrier too, so that it waits for these reads.
+    label: str = ""  # What --cut takes to name it.
 
     @property
     def short_place(self) -> str:
@@ -18,7 +19,12 @@ class Cut(Intervention, frozen=True, tag="cut"):
 
     @property
     def name(self) -> str:
-        return f"cut {self.short_place}"
+        return f"cut {self.label or self.short_place}"
+
+    @property
+    def unlabelled(self) -> "Cut":
+        """Equal for cuts that do the same."""
+        return Cut(self.unit, tuple(sorted(self.ops)), "", self.update)
 
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, cuts=(*recipe.cuts, self))

@@ -9,6 +9,7 @@ class DisablePasses(Intervention, frozen=True, tag="disable"):
 
     only_changes_code = True
     passes: tuple[str, ...]
+    for_barriers: bool = False  # Whether they are off only because barriers would not hold with them.
 
     @property
     def name(self) -> str:

@@ -8,6 +8,17 @@ class DeviceState:
     is_exclusive: bool  # Whether it takes one process at a time.
 
 
+@dataclass(frozen=True)
+class KnownFlag:
+    """A flag that users have found to matter. None may loosen arithmetic. docs/fixing.md gives each one's source."""
+
+    flag: str
+    # Whether it acts only through the HLO, so that the same HLO means no effect.
+    shows_in_hlo: bool = False
+    # Its value in `compiler_options`, where that is written another way.
+    option_value: str = ""
+
+
 def _unknown_state(environment: Mapping[str, str]) -> DeviceState | None:
     return None
 
@@ -55,3 +66,7 @@ class Platform:
     old_pipeline_flag: str = ""
     # From the passes in order, and whether the program has loops: the passes to disable for a barrier to hold.
     barrier_needs: Callable[[Sequence[str], bool], tuple[str, ...]] = _needs_nothing
+
+    # What `fix` tries: these passes before the others, and these flags.
+    likely_passes: tuple[str, ...] = ()
+    known_flags: tuple[KnownFlag, ...] = ()

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 
-from hloprobe.platforms.base import Platform
+from hloprobe.platforms.base import KnownFlag, Platform
 
 _EXPANDER, _HOISTING = "cse_barrier_expander", "small-while-loop-hoisting"
 
@@ -20,4 +20,21 @@ CPU = Platform(
     profiler_start_seconds=4.0,
     logs_fusion_reasons=True,
     barrier_needs=_barrier_needs,
+    likely_passes=(
+        "dot-library-rewriter",
+        "algsimp",
+        "fusion",
+        "tree_reduction_rewriter",
+        "cpu-parallel-task-assigner",
+        _HOISTING,
+    ),
+    known_flags=(
+        KnownFlag(
+            "--xla_cpu_experimental_ynn_fusion_type=-reduce",
+            shows_in_hlo=True,
+            option_value="LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_INDIVIDUAL_CONVOLUTION",
+        ),
+        KnownFlag("--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=65536", shows_in_hlo=True),
+        KnownFlag("--xla_cpu_prefer_vector_width=512"),
+    ),
 )

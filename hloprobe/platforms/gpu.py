@@ -3,7 +3,7 @@ import subprocess
 from collections.abc import Mapping
 
 from hloprobe.hlo.module import Module
-from hloprobe.platforms.base import DeviceState, Platform
+from hloprobe.platforms.base import DeviceState, KnownFlag, Platform
 
 # On cards that XLA ships no tables for, only this pass of the estimates fails.
 WITHOUT_TABLES = "--xla_disable_hlo_passes=sol-gpu-cost-model-stats-collection"
@@ -40,6 +40,12 @@ GPU = Platform(
     lifts_invariants=False,
     estimates_flag="--xla_gpu_collect_cost_model_stats=true",
     old_pipeline_flag="--xla_gpu_enable_priority_fusion=false",
+    likely_passes=("algsimp", "multi_output_fusion", "reduction-dimension-grouper", "triton-gemm-rewriter"),
+    known_flags=(
+        KnownFlag("--xla_gpu_triton_gemm_any=true", shows_in_hlo=True),
+        KnownFlag("--xla_gpu_enable_latency_hiding_scheduler=true"),
+        KnownFlag("--xla_gpu_enable_command_buffer=FUSION,CUSTOM_CALL"),
+    ),
 )
 
 

@@ -1,7 +1,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from hloprobe.platforms.base import Platform
+from hloprobe.platforms.base import KnownFlag, Platform
 
 TPU = Platform(
     "tpu",
@@ -11,6 +11,10 @@ TPU = Platform(
     shares_a_process=True,
     has_own_memory=True,
     crowded_pattern="RESOURCE_EXHAUSTED: (Error allocating|Error loading|Attempting to)|already in use by",
+    known_flags=(
+        KnownFlag("--xla_tpu_scoped_vmem_limit_kib=32768"),
+        KnownFlag("--xla_tpu_enable_dot_strength_reduction=false"),
+    ),
 )
 
 _GOOGLE = "0x1ae0"

@@ -2,50 +2,105 @@
 
 import re
 
-from hloprobe.analysis.repair import edits
+from hloprobe.analysis.answer import Answer
+from hloprobe.analysis.repair import barriers, texts
+from hloprobe.analysis.repair.edits import Edit
 from hloprobe.analysis.repair.fixes import Fix, Recommendation
+from hloprobe.analysis.repair.naming import Direction
+from hloprobe.analysis.repair.options import already_disabled
 from hloprobe.analysis.study import Study
 from hloprobe.interventions import Audience, Cut, DisablePasses, Flag
-from hloprobe.interventions.base import DISABLE_FLAG
-from hloprobe.report.phrases import speedup, versions
-from hloprobe.run.records import BASELINE
+from hloprobe.report.phrases import action, speedup, versions
+
+# Of a patch, as it is shown. The file has git's usual three.
+_CONTEXT_LINES = 1
 
 
 def advice(study: Study, recommended: Recommendation) -> list[str]:
-    """Paragraphs; the lines that start with spaces are code."""
-    setting, is_jax = recommended.outcome.setting, study.run.captures[0].framework == "jax"
-    audience = _audience(study)
-    said = [line for fix in recommended.fixes if fix.cut for line in _edit(fix, fix.cut, is_jax, audience)]
-    if setting.cuts and not is_jax:
-        said.append("TensorFlow's barrier has no gradient, so define it with one:")
-        said += (f"    {line}" for line in edits.TENSORFLOW_BARRIER.splitlines())
-    others = [intervention for intervention in setting.interventions if not isinstance(intervention, Cut)]
-    if setting.cuts and others:
-        said.append(f"{versions(study)} drops barriers before it fuses, unless you also set:")
-    elif others and isinstance(others[0], DisablePasses | Flag):
-        said.append("No cut does as well as a flag. Set:")
-    if len(setting.flags) + bool(setting.disabled) > 1:  # A second XLA_FLAGS would replace the first.
-        said.append(f"    {setting.recipe.flag_variables}")
-    else:
-        said += (line for intervention in others for line in intervention.advice(audience))
-    if patched := recommended.patched:
-        result = f"A copy of the source with this edit measured {speedup(patched) or 'no speed-up'}"
-        shortfall = ", which falls short, so no patch is offered. Place the barrier by hand"
-        said.append(f"{result}{shortfall if recommended.patch_falls_short else ''}.")
+    """Paragraphs; those that start with spaces are code."""
+    if not recommended.patched_files:
+        return _by_hand(study, recommended)
+    run, setting = study.run, recommended.outcome.setting
+    said = [sentence for fix in recommended.fixes for sentence in _what(fix)]
+    if others := [part for part in setting.chosen if not isinstance(part, Cut)]:
+        changes = (
+            f"without `{part.name}`" if isinstance(part, DisablePasses) else f"with `{part.name}`" for part in others
+        )
+        said.append(f"Compile it {' and '.join(changes)}.{_why_not_a_cut(recommended)}")
+    if setting.chosen != setting.interventions:
+        said.append(f"{versions(study)} drops barriers before it fuses, so the patch also disables the pass that does.")
+    shown = texts.unified_diff(recommended.patched_files, run.sources, run.header.directory, {}, _CONTEXT_LINES)
+    said.append("\n".join(f"    {line}" for line in shown.decode().splitlines()))
+    if (patched := recommended.patched) is None:
+        return [*said, f"The patched copy was not measured: the figure is that of `{setting.name}`."]
+    if patched.setting.disabled:  # Format 1 left the flags out of the patch.
+        said += ["Also set:", f"    {patched.setting.recipe.flag_variables}"]
+    outputs = (
+        "It gives the same outputs" if patched.result and patched.result.outputs else "Its outputs were not compared"
+    )
+    return [*said, f"The figure was measured on a copy of the source with this patch. {outputs}."]
+
+
+def withdrawals(answer: Answer) -> list[str]:
+    """Why each confirmed win whose patch did not hold has none, unless something better was found."""
+    said, promised = [], (answer.fix.promised.speedup or 1) if answer.fix else 1
+    for win, copy in answer.withdrawn:
+        is_the_fix = answer.fix is not None and answer.fix.outcome is win
+        if is_the_fix or (win.speedup or 0) > promised:
+            why = f"measured {speedup(copy)}." if copy.is_usable else f"cannot be used. {copy.message}"
+            result = "has no patch" if is_the_fix else "is not advised"
+            said.append(f"{action(win.setting)} {result}: a copy of the source with that edit {why}")
     return said
 
 
+def _what(fix: Fix) -> list[str]:
+    said = [_sentence(fix.cut, edit) + "." for edit in fix.edits] if fix.cut else []
+    if said and fix.library:
+        said.append(f"The value is made inside {fix.library}, so this is the nearest place in your own code.")
+    return said
+
+
+def _sentence(cut: Cut, edit: Edit) -> str:
+    value = " ".join(edit.value.split())
+    held = {
+        Direction.BOTH: f"`{value}`",
+        Direction.FORWARD: f"`{value}`, but not its gradient,",
+        Direction.BACKWARD: f"the gradient of `{value}`",
+    }[edit.direction]
+    return f"In {cut.place.rpartition(':')[0]}, {edit.where}, keep {held} out of its consumers' fusions"
+
+
+def _why_not_a_cut(recommended: Recommendation) -> str:
+    library = next((fix.library for fix in recommended.fixes if not fix.cut), None)
+    if library:
+        return f" Its slow kernels come from inside {library}, where a patch of your code cannot place a barrier."
+    return "" if recommended.outcome.setting.cuts else " No cut that was tried does as well."
+
+
+def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
+    """For TensorFlow, HLO files, and whatever no patch could be written for."""
+    setting, capture = recommended.outcome.setting, study.run.captures[0]
+    is_jax = capture.framework == "jax"
+    has_options = is_jax and not capture.environment.versions["jax"].startswith("0.4.")
+    audience = Audience(has_options, already_disabled(study.run))
+    said = [line for fix in recommended.fixes if fix.cut for line in _edit(fix, fix.cut, is_jax, audience)]
+    if setting.cuts and not is_jax:
+        said.append("TensorFlow's barrier has no gradient, so define it with one:")
+        said.append("\n".join(f"    {line}" for line in barriers.TENSORFLOW_BARRIER.splitlines()))
+    others = [intervention for intervention in setting.interventions if not isinstance(intervention, Cut)]
+    if setting.chosen != setting.interventions:
+        said.append(f"{versions(study)} drops barriers before it fuses, unless you also set:")
+    elif others and isinstance(others[0], DisablePasses | Flag):
+        said.append("Also set:" if setting.cuts else f"{_why_not_a_cut(recommended).strip()} Set:")
+    if len(others) > 1 and all(isinstance(other, DisablePasses | Flag) for other in others):
+        return [*said, f"    {setting.recipe.flag_variables}"]  # A second XLA_FLAGS would replace the first.
+    return said + [line for intervention in others for line in intervention.advice(audience)]
+
+
 def _edit(fix: Fix, cut: Cut, is_jax: bool, audience: Audience) -> list[str]:
-    if not (fix.edit and fix.edit.value):
-        return cut.advice(audience)
-    value, barrier = fix.edit.value, "jax.lax.optimization_barrier" if is_jax else "barrier"
-    code = edits.statement(value, barrier) if re.fullmatch(r"\w+(, \w+)*", value) else f"{barrier}({value})"
-    file = cut.place.rpartition(":")[0]
-    return [f"In {file}, {fix.edit.where}, keep `{value}` out of its consumers' fusions:", f"    {code}"]
-
-
-def _audience(study: Study) -> Audience:
-    capture = study.run.captures[0]
-    has_options = capture.framework == "jax" and not capture.environment.versions["jax"].startswith("0.4.")
-    inherited = re.findall(rf"{DISABLE_FLAG}=([^\s\"']+)", study.run.results[BASELINE].xla_flags)
-    return Audience(has_options, tuple(inherited))
+    said, barrier = [], "jax.lax.optimization_barrier" if is_jax else "barrier"
+    for edit in fix.edits:
+        is_names = re.fullmatch(r"\w+(, \w+)*", edit.value)
+        code = barriers.statement(edit.value, barrier) if is_names else f"{barrier}({edit.value})"
+        said += [f"{_sentence(cut, edit)}:", f"    {code}"]
+    return said or cut.advice(audience)

@@ -1,19 +1,37 @@
 """Pieces of sentences that several views share."""
 
+from collections import Counter
+
 from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage, Standing
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import count, duration, ratio, some
+from hloprobe.interventions import Cut, DisablePasses
 from hloprobe.run.records import BASELINE, Setting
 
 
 def action(setting: Setting) -> str:
     """The subject of "... is 2x faster"."""
     if setting.cuts:
-        return f"Cutting at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}"
+        others = [part for part in setting.chosen if not isinstance(part, Cut)]
+        also = "".join(f" {'without' if isinstance(p, DisablePasses) else 'with'} `{p.name}`" for p in others)
+        return f"Cutting at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}{also}"
     return setting.interventions[0].action if setting.is_ablation else f"`{setting.name}`"
+
+
+def searched(study: Study) -> str:
+    """What `fix` tried on the whole program."""
+    kinds: Counter[str] = Counter()
+    for outcome in study.outcomes.values():
+        setting = outcome.setting
+        if outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
+            is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
+            kind = "cut" if setting.cuts else "pass" if setting.is_ablation else "flag"
+            kinds[kind if is_single else "combination"] += 1
+    counts = [count(kinds[kind], kind) for kind in ("cut", "pass", "flag", "combination") if kinds[kind]]
+    return f"The search tried {some(counts, 4)}" if counts else "The search had nothing to try"
 
 
 def label(setting: Setting) -> str:

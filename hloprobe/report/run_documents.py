@@ -4,14 +4,15 @@ from dataclasses import asdict
 
 from hloprobe.analysis.answer import Answer
 from hloprobe.analysis.estimates import estimate
-from hloprobe.analysis.repair import edits
-from hloprobe.analysis.repair.fixes import Fix, cut_warning
+from hloprobe.analysis.repair import naming, texts
+from hloprobe.analysis.repair.effect import cut_warning
+from hloprobe.analysis.repair.fixes import Fix
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Standing
 from hloprobe.analysis.verdicts.outcomes import Outcome, spread
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.report import rows
-from hloprobe.report.advice import advice
+from hloprobe.report.advice import advice, withdrawals
 from hloprobe.report.headline import combinations_tried, headline, next_command, remainders
 from hloprobe.report.rows import Row
 from hloprobe.report.warnings import warnings
@@ -24,7 +25,7 @@ def run_document(answer: Answer) -> Row:
     document: Row = {
         "run": str(run.path),
         "complete": run.header.complete,
-        "summary": " ".join(headline(answer) + remainders(answer)),
+        "summary": " ".join(headline(answer) + remainders(answer) + withdrawals(answer)),
         "clock": baseline.clock.value if baseline and baseline.ms else None,
         "max_gain": answer.max_gain,
         "next": next_command(answer),
@@ -38,6 +39,9 @@ def run_document(answer: Answer) -> Row:
     }
     if run.header.kind == "fix":
         document |= _fix_fields(answer)
+        document["candidates"] = [
+            {"source": c.source, "reason": c.reason, "cut": naming.label_of(c.cuts)} for c in answer.candidates
+        ]
     if run.header.options.search:
         document |= {"best": _best_row(answer), "combinations_tried": combinations_tried(answer)}
     if answer.output_changes is not None:
@@ -53,12 +57,10 @@ def run_document(answer: Answer) -> Row:
     return document
 
 
-def patch(answer: Answer) -> str | None:
-    """For `git apply`, unless a copy with it fell short."""
-    run = answer.study.run
-    if answer.fix is None or answer.fix.patch_falls_short:
-        return None
-    return edits.unified_diff(answer.fix.patched_files, run.sources, run.header.directory) or None
+def patch(answer: Answer) -> bytes:
+    """For `git apply`. It is empty if there is none."""
+    run, files = answer.study.run, answer.fix.patched_files if answer.fix else {}
+    return texts.unified_diff(files, run.sources, run.header.directory, run.captures[0].raw_sources) if files else b""
 
 
 def _setting_row(study: Study, standing: Standing) -> Row:
@@ -115,12 +117,12 @@ def _fix_fields(answer: Answer) -> Row:
         nothing: Row = {"speedup": 1.0, "interval": None, "fixes": [], "disabled": [], "flags": []}
         return nothing | {"patch": None, "patched_speedup": None}
     return {
-        "speedup": fix.outcome.speedup,
-        "interval": list(fix.outcome.interval or ()),
+        "speedup": fix.promised.speedup,
+        "interval": list(fix.promised.interval or ()),
         "fixes": [_fix_row(one) for one in fix.fixes],
         "disabled": list(fix.outcome.setting.disabled),
         "flags": list(fix.outcome.setting.flags),
-        "patch": patch(answer),
+        "patch": patch(answer).decode(errors="replace") or None,
         "patched_speedup": fix.patched and fix.patched.speedup,
         "advice": advice(answer.study, fix),
     }
@@ -133,8 +135,9 @@ def _fix_row(fix: Fix) -> Row:
         "module": fix.module,
         "source": fix.source,
         "kernels": fix.kernels,
-        "value": fix.edit and fix.edit.value,
-        "where": fix.edit and fix.edit.where,
+        "value": " and ".join(edit.value for edit in fix.edits) or None,
+        "where": " and ".join(dict.fromkeys(edit.where for edit in fix.edits)) or None,
+        "cut": fix.cut and naming.label_of([fix.cut]),
         "speedup": alone and alone.speedup,
         "interval": list(alone.interval) if alone and alone.interval else None,
     }

@@ -1,5 +1,6 @@
 """What `sweep`, `compare` and `fix` print."""
 
+import shlex
 from collections import Counter
 
 from hloprobe import policy
@@ -11,6 +12,7 @@ from hloprobe.analysis.verdicts.coverage import Coverage, Standing
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import amount, count, duration, ratio, size, some
 from hloprobe.report import phrases
+from hloprobe.report.advice import withdrawals
 from hloprobe.report.headline import findings, headline, remainders
 from hloprobe.report.rows import Row, costliest_first, estimate_text
 from hloprobe.report.text import clipped, indented, table
@@ -59,7 +61,7 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
     hidden = {standing.outcome.name for standings in folded.values() for standing in standings}
     shown = [(standing, row) for standing, row in lines if row["name"] not in hidden]
     if run.header.kind == "fix" and answer.fix:  # Passes that were only screened have no verdict to show.
-        named = {gain.outcome.name for gain in answer.other_gains}
+        named = {gain.outcome.name for gain in answer.other_gains} | {answer.fix.outcome.name, answer.fix.promised.name}
         shown = [
             (s, row)
             for s, row in shown
@@ -91,15 +93,22 @@ def _message(row: Row) -> list[str]:
 
 def _fix(answer: Answer, document: Row) -> list[str]:
     header = answer.study.run.header
-    if answer.fix:
-        return [f"Fix: {phrases.speedup(answer.fix.outcome)} faster", *indented("\n".join(document["advice"]))]
-    if header.kind != "fix" or header.compile_only:
+    if header.kind != "fix":
         return []
-    cuts = sum(bool(outcome.setting.cuts and outcome.result) for outcome in answer.study.outcomes.values())
-    tried = f"{count(cuts, 'set')} of cuts {'was' if cuts == 1 else 'were'} tried" if cuts else "no cut was tried"
+    if header.compile_only:
+        listed = [
+            f"  --cut {shlex.quote(row['cut'])}   {row['reason']}" for row in document["candidates"][:MAX_CULPRITS]
+        ]
+        return ["Cuts to try on the device, most promising first by an estimate:", *listed] if listed else []
+    tried = phrases.searched(answer.study)
+    if answer.fix:
+        advice = [f"  {line}" for paragraph in document["advice"] for line in paragraph.split("\n")]
+        return [f"Fix: {phrases.speedup(answer.fix.promised)} faster", *advice, *withdrawals(answer), f"{tried}."]
+    if answer.withdrawn:
+        return [*withdrawals(answer), f"{tried}."]
     if answer.other_gains:
-        return [f"Nothing was confirmed to make it run faster; {tried}."]
-    return [f"No fix: {tried}, and no cut or flag was confirmed to make it faster."]
+        return [f"Nothing was confirmed to make it run faster. {tried}."]
+    return [f"No fix. {tried}, and none was confirmed to make it faster."]
 
 
 def culprit_text(culprit: Culprit, also: list[str], study: Study | None = None) -> list[str]:

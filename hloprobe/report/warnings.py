@@ -85,7 +85,8 @@ def _never_compiled(answer: Answer) -> str | None:
     missing = sum(standing.outcome.result is None for standing in answer.standings)
     if not (missing and answer.study.run.header.complete):
         return None
-    return f"The budget ran out before {count(missing, 'setting')} compiled. Add --resume to go on."
+    limit = "The budget ran out" if answer.study.run.header.options.budget else "The search stopped"
+    return f"{limit} before {count(missing, 'setting')} compiled. Add --resume to go on."
 
 
 def _xla_helps(answer: Answer) -> str | None:

@@ -16,7 +16,7 @@ from hloprobe.errors import HloprobeError, remedy_for
 from hloprobe.hlo.module import Module
 from hloprobe.run import migrations
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import FORMAT, Capture, Header, Result, Round, SourceOp
+from hloprobe.run.records import BASELINE, FORMAT, Capture, Header, Result, Round, SourceOp
 
 T = TypeVar("T")
 
@@ -32,7 +32,9 @@ class RunFolder(Measurements):
                 f"{path} is not a run: it has no run.json. Give the folder that `hloprobe sweep` wrote."
             )
         super().__init__(_header(path), path)
-        self.captures = {int(p.parent.name): c for p, c in self._all("captures/[0-9]/capture.json", Capture)}
+        self.captures = {
+            int(p.parent.name): c for p, c in self._all("captures/*/capture.json", Capture) if p.parent.name.isdecimal()
+        }
         self.results = {result.setting: result for _, result in self._all("settings/*/result.json", Result)}
         self.rounds = [found for _, found in self._all("rounds/*.json", Round)]
         self.sources = next((s for _, s in self._all("sources.json", dict[str, str])), {})
@@ -74,7 +76,11 @@ class RunFolder(Measurements):
         return found[0]
 
     def optimized(self, setting: str, module: str) -> Module:
-        return self.dumped(setting, module).stage().read()
+        """The baseline's is kept, since every step of a strategy reads it."""
+        parsed = self.modules.get((setting, module)) or self.dumped(setting, module).stage().read()
+        if setting == BASELINE:
+            self.modules[setting, module] = parsed
+        return parsed
 
     def tags(self, capture: int, unit: str) -> dict[str, SourceOp]:
         if (capture, unit) not in self.source_ops:

@@ -41,7 +41,7 @@ def _interventions(setting: _FlatSetting, command: object) -> tuple[AnyIntervent
         kind = interventions.PatchedSource if command == "fix" else interventions.OtherCapture
         made.append(kind(setting.capture))
     if setting.disabled:
-        made.append(interventions.DisablePasses(setting.disabled))
+        made.append(interventions.DisablePasses(setting.disabled, for_barriers=bool(setting.cuts)))
     made += map(interventions.Flag, setting.flags)
     if setting.xla:
         made += (interventions.Variable(*pair) for pair in setting.env.items())

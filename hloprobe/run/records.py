@@ -65,6 +65,17 @@ class Setting:
         return any(isinstance(intervention, PatchedSource) for intervention in self.interventions)
 
     @property
+    def patch_of(self) -> str:
+        """For a patched copy, the setting that it stands for. Format 1 did not record that."""
+        return next((i.of for i in self.interventions if isinstance(i, PatchedSource)), "")
+
+    @property
+    def chosen(self) -> tuple[AnyIntervention, ...]:
+        """Its interventions, without those that its cuts need."""
+        needed = [i for i in self.interventions if self.cuts and isinstance(i, DisablePasses) and i.for_barriers]
+        return tuple(intervention for intervention in self.interventions if intervention not in needed)
+
+    @property
     def only_changes_code(self) -> bool:
         return all(intervention.only_changes_code for intervention in self.interventions)
 
@@ -165,6 +176,10 @@ class Capture:
     env: dict[str, str]
     notes: tuple[str, ...]
     base_flags: str | None = None  # In place of the run's own XLA_FLAGS, for a program taken from another run.
+    main_file: str | None = None  # The script, or the file of the workload function.
+    is_jitted: bool | None = None  # For a workload function: whether it came jitted.
+    # The bytes of source files that are not plain UTF-8 lines, since a patch must match them.
+    raw_sources: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

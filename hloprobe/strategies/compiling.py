@@ -16,7 +16,10 @@ from hloprobe.strategies.race import race
 def compile_all(context: Context, settings: Sequence[Setting], share_of_budget: float = 1.0) -> None:
     """Compiles those that have no code yet, unless they are known to give the baseline's program."""
     run = context.run
-    done = {name for name, r in run.results.items() if r.has_code or r.is_same_program(run.results[BASELINE])}
+    same = {name for name, r in run.results.items() if r.is_same_program(run.results[BASELINE])}
+    done = {
+        name for name, r in run.results.items() if r.has_code or (name in same and run.setting(name).only_changes_code)
+    }
     _compile(context, [setting for setting in settings if setting.name not in done], share_of_budget, None)
 
 
@@ -28,11 +31,12 @@ def compile_promising(context: Context, settings: Sequence[Setting], share_of_bu
     run = context.run
     if not run.platform.has_device_clock:  # Where it has, nothing is bounded.
         race(context, [], context.any_faster)
-    before = Study(run)
+    before, in_hlo = Study(run), {known.flag for known in run.platform.known_flags if known.shows_in_hlo}
 
     def needs_code(result: Result) -> bool:
-        is_pointless = result.is_same_program(run.results[BASELINE]) or bounded_share(before, result) is not None
-        return not is_pointless or _skips_a_slow_pass(run, run.setting(result.setting))
+        setting = run.setting(result.setting)
+        is_same = result.is_same_program(run.results[BASELINE]) and in_hlo.issuperset(setting.flags)
+        return not (is_same or bounded_share(before, result) is not None) or _skips_a_slow_pass(run, setting)
 
     _compile(context, [setting for setting in settings if setting.name not in run.results], share_of_budget, needs_code)
     after = Study(run)

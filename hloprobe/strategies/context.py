@@ -1,7 +1,7 @@
 """What every strategy is given."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hloprobe import policy
 from hloprobe.execute.protocol import Executor
@@ -40,6 +40,10 @@ class Context:
     def of(cls, run: Measurements, executor: Executor, say: Say = say_nothing) -> "Context":
         """With the budget that the user gave."""
         return cls(run, executor, Budget(executor, run.header.options.budget or math.inf), say)
+
+    def until(self, deadline: float) -> "Context":
+        """For a step that must end by then, as well as within the budget."""
+        return replace(self, budget=Budget(self.executor, min(deadline, self.budget.deadline)))
 
     @property
     def options(self) -> Options:

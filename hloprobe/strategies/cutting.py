@@ -1,58 +1,88 @@
-"""Makes settings of cuts, with the flags that this compiler needs for a barrier to hold."""
+"""Makes settings of cuts, passes and flags, with whatever this compiler needs for a barrier to hold."""
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from hloprobe.analysis.blame.causes import Cause
-from hloprobe.analysis.blame.suspects import Suspect, suspects
-from hloprobe.analysis.repair.cuts import SourceGraph
+from hloprobe.analysis.repair import naming
+from hloprobe.analysis.repair.candidates import source_graphs
 from hloprobe.analysis.study import Study
-from hloprobe.errors import HloprobeError
-from hloprobe.interventions import AnyIntervention, Cut, DisablePasses
+from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, Flag
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE, Setting
+from hloprobe.run.records import Setting
+
+# What a setting of a search does. Each pass is an intervention of its own here, so that these combine as sets.
+Parts = frozenset[Cut | DisablePasses | Flag]
 
 
 def requested(run: Measurements, written: str) -> list[Setting]:
-    return settings(run, [resolve(run, written)], name=f"cut {written}")
+    """The setting of a --cut, after its control."""
+    study = Study(run)
+    made = setting_of(run, frozenset(naming.resolve(source_graphs(study), written)), study.barrier_needs)
+    if made not in run.header.settings:
+        made = replace(made, name=unused_name(run.header.settings, f"cut {written.removeprefix('cut ')}"))
+    return [*control_of(run, made), made]
 
 
-def resolve(run: Measurements, written: str) -> list[Cut]:
-    """The cuts that a --cut stands for."""
-    graphs = source_graphs(Study(run), BASELINE)
-    selected = [(graph, graph.select(written)) for graph in graphs]
-    cuts = list(dict.fromkeys(cut for graph, tags in selected for cut in graph.escaping(tags)))
+def parts_of(setting: Setting) -> Parts | None:
+    """None for a setting that does anything else."""
+    parts: list[Cut | DisablePasses | Flag] = []
+    for part in setting.chosen:
+        if isinstance(part, DisablePasses):
+            parts += (DisablePasses((name,)) for name in part.passes)
+        elif isinstance(part, Cut | Flag):
+            parts.append(part)
+        else:
+            return None
+    return frozenset(parts)
+
+
+def setting_of(run: Measurements, parts: Parts, barrier_needs: tuple[str, ...], trial: bool = False) -> Setting:
+    """The run's own setting with these parts, or else a new one."""
+    wanted = _unlabelled(parts)
+    for setting in run.header.settings:
+        if (known := parts_of(setting)) is not None and _unlabelled(known) == wanted:
+            return setting
+    cuts = sorted((p for p in parts if isinstance(p, Cut)), key=lambda cut: (cut.place, cut.ops, cut.update))
+    passes = tuple(sorted(name for part in parts if isinstance(part, DisablePasses) for name in part.passes))
+    others: list[AnyIntervention] = [*sorted((p for p in parts if isinstance(p, Flag)), key=lambda flag: flag.flag)]
     if not cuts:
-        places = dict.fromkeys(g.program.place_of_tag(tag) for g in graphs for tag in g.tags if g.can_cut(tag))
-        problem = (
-            "computes no value that other ops read"
-            if any(tags for _, tags in selected)
-            else "is no line, scope or op of the program"
-        )
-        raise HloprobeError(
-            f"--cut {written} {problem}. These lines have ops: {', '.join(list(filter(None, places))[:12])}."
-        )
-    return cuts
+        is_control = passes == tuple(sorted(barrier_needs))
+        others[:0] = [DisablePasses(barrier_needs if is_control else passes, is_control)] if passes else []
+        return Setting(unused_name(run.header.settings, Setting.of(*others).name), tuple(others), trial=trial)
+    needs = tuple(name for name in barrier_needs if name not in passes)
+    disabling = [DisablePasses(names, names is needs) for names in (needs, passes) if names]
+    name = [
+        f"cut {naming.label_of(cuts)}",
+        *([f"without {','.join(passes)}"] if passes else []),
+        *(f.name for f in others),
+    ]
+    uncut = Setting("", (*disabling, *others))
+    control = setting_of(run, parts_of(uncut) or frozenset(), barrier_needs).name if uncut.interventions else None
+    return Setting(
+        unused_name(run.header.settings, ", ".join(name)),
+        (*cuts, *uncut.interventions),
+        control,
+        trial,
+    )
 
 
-def source_graphs(study: Study, setting: str) -> list[SourceGraph]:
-    return [SourceGraph(program, record.unit) for record, program in study.programs(setting)]
+def control_of(run: Measurements, setting: Setting) -> list[Setting]:
+    """The setting with its flags and no cuts, if it has both."""
+    if setting.control is None:
+        return []
+    known = (other for other in run.header.settings if other.name == setting.control)
+    uncut = Setting(setting.control, tuple(part for part in setting.interventions if not isinstance(part, Cut)))
+    return [next(known, uncut)]
 
 
-def settings(
-    run: Measurements, sets: Iterable[Sequence[Cut]], trial: bool = False, name: str | None = None
-) -> list[Setting]:
-    """One setting for each set of cuts, after the control that has their flags alone."""
-    passes = _barrier_needs(run)
-    needed: list[AnyIntervention] = [DisablePasses(passes)] if passes else []
-    control = Setting.of(*needed) if needed else None
-    made: list[Setting] = []
-    for cuts in (tuple(sorted(set(given), key=lambda cut: (cut.place, cut.ops, cut.update))) for given in sets):
-        known = [*run.header.settings, *made]
-        label = unused_name(known, name or _label(cuts))
-        fresh = Setting(label, (*cuts, *needed), control.name if control else None, trial)
-        made.append(next((setting for setting in known if setting.cuts == cuts), fresh))
-    return [control, *made] if control and made else made
+def planned(run: Measurements, sets: Iterable[Parts], barrier_needs: tuple[str, ...], trial: bool) -> list[Setting]:
+    """Adds a setting for each set to the run. One that gets a verdict comes after its control."""
+    settings = []
+    for parts in sets:
+        made = setting_of(run, parts, barrier_needs, trial)
+        settings += run.plan([made]) if trial else run.promote([*control_of(run, made), made])
+    return list(dict.fromkeys(settings))
 
 
 def unused_name(known: Sequence[Setting], name: str) -> str:
@@ -61,31 +91,5 @@ def unused_name(known: Sequence[Setting], name: str) -> str:
     return next(candidate for candidate in numbered if candidate not in taken)
 
 
-def _label(cuts: Sequence[Cut]) -> str:
-    places = " + ".join(dict.fromkeys(cut.short_place for cut in cuts))
-    return cuts[0].name if len(cuts) == 1 else f"{len(cuts)} cuts, {places}"
-
-
-def _barrier_needs(run: Measurements) -> tuple[str, ...]:
-    baseline = run.results[BASELINE]
-    modules = (run.optimized(BASELINE, record.id) for record in baseline.modules)
-    has_loops = any(instruction.opcode == "while" for module in modules for instruction in module.instructions())
-    return run.platform.barrier_needs([record.name for record in baseline.passes], has_loops)
-
-
-def ranked_suspects(study: Study, setting: str) -> list[tuple[float, SourceGraph, Suspect]]:
-    """Each with its share of the whole workload, by the profile where there is one."""
-    pairs = [(record, SourceGraph(program, record.unit)) for record, program in study.programs(setting)]
-    weights = [sum((graph.program.times or {"": 1}).values()) * study.calls(setting, record) for record, graph in pairs]
-    ranked = [
-        (suspect.share * weight / (sum(weights) or 1), graph, suspect)
-        for (_, graph), weight in zip(pairs, weights, strict=True)
-        for suspect in suspects(graph.program)
-    ]
-    return sorted(ranked, key=lambda item: -item[0])
-
-
-def cuts_for(graph: SourceGraph, suspect: Suspect) -> list[Cut]:
-    if suspect.cause is Cause.LOOP_COPY:
-        return graph.before_copies(suspect.kernels)
-    return graph.after_waste(list(suspect.wasted))
+def _unlabelled(parts: Parts) -> Parts:
+    return frozenset(part.unlabelled if isinstance(part, Cut) else part for part in parts)

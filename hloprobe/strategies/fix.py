@@ -1,128 +1,127 @@
-"""Searches for the fewest cuts that give the most speed."""
+"""Searches cuts, passes and flags for the narrowest change that gives the most speed, and hands it over as a patch."""
 
-from collections.abc import Iterable
+import itertools
+from dataclasses import replace
 
 from hloprobe import policy
-from hloprobe.analysis.blame.culprits import culprits
-from hloprobe.analysis.repair.fixes import recommend
+from hloprobe.analysis.repair.candidates import against_waste, candidates, source_graphs
+from hloprobe.analysis.repair.fixes import merit
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.objectives import rough_speedup
 from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.errors import HloprobeError
-from hloprobe.interventions import AnyIntervention, DisablePasses, PatchedSource
-from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE, Setting
-from hloprobe.strategies import cutting, plan
-from hloprobe.strategies.candidates import Candidate, candidates
+from hloprobe.run.records import BASELINE
+from hloprobe.strategies import cutting, field, patching, plan
 from hloprobe.strategies.compiling import compile_all, compile_promising
 from hloprobe.strategies.context import Context
-from hloprobe.strategies.goals import Leaders
+from hloprobe.strategies.cutting import Parts
 from hloprobe.strategies.race import race
+from hloprobe.strategies.screening import Screen, batches, shortlist
 
 
 def fix(context: Context) -> None:
     run = context.run
-    given = [frozenset(cutting.resolve(run, written)) for written in context.options.cuts]
+    given = field.asked_for(Study(run))  # First, so that a wrong label is refused before any timing.
+    race(context, [], context.any_faster)  # The baseline's profile ranks the candidates.
+    study = Study(run)
     if not run.has_device:
-        compile_all(context, run.plan(_settings(run, given or candidates(Study(run), BASELINE))))
+        sets = given or [Parts(candidate.cuts) for candidate in candidates(study)[: policy.MAX_ESTIMATED]]
+        compile_all(context, cutting.planned(run, sets, study.barrier_needs, trial=False))
         return
-    ablations = compile_promising(
-        context, [] if given else run.plan(plan.ablations(context)), policy.SCREEN_COMPILE_SHARE
-    )
-    # One round shows which passes could rival a cut, and which kernels they speed up.
-    race(context, ablations, Leaders(context.options.min_effect, rounds=1))
-    best = _search(context, given)
-    finalists = [best, *(frozenset([cut]) for cut in best)] if best else []
-    settings = run.promote(_settings(run, dict.fromkeys(finalists + given)))
-    compile_all(context, settings)
-    race(context, [s for s in settings if s.cuts] + _rivals(run, ablations, best), context.any_faster)
-    if not any(outcome.verdict is Verdict.FASTER for outcome in outcomes(run).values()):
-        race(context, ablations, context.any_faster)  # "No fix" is an answer only with its bound.
-    _measure_patch(context)
+    screen, seconds = Screen(context, study.barrier_needs), _seconds_for_singles(context)
+    if given:
+        screen.first_round(given, context.budget.deadline)
+    else:
+        _try_singles(screen, study, seconds)
+    screen.halve()
+    _combine(screen, context.executor.now() + policy.FIX_COMBINATIONS_SHARE * seconds, grows=not given)
+    has_fix = _hand_over(screen)
+    if given:
+        settings = cutting.planned(run, given, study.barrier_needs, trial=False)
+        compile_all(context, settings)
+        race(context, [setting for setting in settings if setting.cuts or setting.flags], context.any_faster)
+    elif not has_fix:
+        _bound(screen)
 
 
-def _search(context: Context, given: list[Candidate]) -> Candidate:
-    """Adds the candidate that gains most, or all of them, for as long as that is worth another cut."""
-    run, best, tried = context.run, Candidate(), set[Candidate]()
-    for step in range(policy.MAX_FIX_STEPS):
-        name = _settings(run, [best])[-1].name if best else BASELINE
-        fresh = [c for c in given or candidates(Study(run), name) if not c <= best and best | c not in tried]
-        if not fresh or (step and _is_time_to_confirm(context)):
-            break
-        fresh = fresh if given else fresh[: policy.MAX_CANDIDATES]
-        context.say(f"Trying {len(fresh)} candidate cuts")
-        sets = list(dict.fromkeys([best | candidate for candidate in fresh] + [best.union(*fresh)]))
-        tried.update(sets)
-        _try(context, sets, _speed(run, best))
-        winner = _pruned(context, max(sets, key=lambda cuts: _speed(run, cuts) / policy.WORTH ** len(cuts)), given)
-        if _speed(run, winner) < _speed(run, best) * (policy.WORTH if best else 1 + context.options.min_effect):
-            break
-        best = winner
-    return best
+def _seconds_for_singles(context: Context) -> float:
+    if context.budget.is_set:
+        return policy.FIX_SINGLES_SHARE * context.budget.left
+    return max(policy.FIX_SECONDS, policy.FIX_COMPILES * (context.run.results[BASELINE].compile_seconds or 0))
 
 
-def _pruned(context: Context, cuts: Candidate, given: list[Candidate]) -> Candidate:
-    """Drops each cut that earns nothing."""
-    run = context.run
-    while len(cuts) > 1 and context.budget.left > 0:
-        parts = [candidate for candidate in given if candidate < cuts] if given else [frozenset([cut]) for cut in cuts]
-        _try(context, [cuts - part for part in parts], _speed(run, cuts) / policy.WORTH)
-        subsets = [subset for s in run.header.settings if s.cuts and (subset := frozenset(s.cuts)) < cuts]
-        enough = [subset for subset in subsets if _speed(run, subset) * policy.WORTH >= _speed(run, cuts)]
-        if not enough:
-            break
-        cuts = min(enough, key=lambda subset: (len(subset), -_speed(run, subset)))
-    return cuts
-
-
-def _try(context: Context, sets: list[Candidate], lead: float) -> None:
-    settings = context.run.plan(_settings(context.run, sets, trial=True))
-    compile_all(context, settings, policy.CUT_COMPILE_SHARE)
-    race(context, [setting for setting in settings if setting.cuts], Leaders(context.options.min_effect, lead))
-
-
-def _rivals(run: Measurements, ablations: list[Setting], best: Candidate) -> list[Setting]:
-    """An ablation is worth confirming only if it might beat the cuts."""
-    now = outcomes(run)
-    speeds = {setting: rough_speedup(now[setting.name]) for setting in ablations}
-    bar = max(policy.CLOSE_TO_LEADER * _speed(run, best), 1 + run.header.options.min_effect)
-    return sorted((s for s in ablations if speeds[s] > bar), key=lambda s: -speeds[s])[: policy.MAX_RIVALS]
-
-
-def _measure_patch(context: Context) -> None:
-    """A script is not run again for this, since its side effects should happen once."""
-    run, study = context.run, Study(context.run)
-    advice = recommend(study, culprits(study))
-    if not (advice and advice.patched_files) or run.header.source["kind"] != "function" or context.budget.left <= 0:
-        return
-    setting = advice.patched.setting if advice.patched else None
-    if setting is None:
-        context.say("Measuring the patched copy")
-        try:
-            patched = PatchedSource(context.executor.capture_patched(advice.patched_files))
-        except HloprobeError as error:
-            run.note(f"The patched copy did not run: {str(error).splitlines()[-1]}")
+def _try_singles(screen: Screen, study: Study, seconds: float) -> None:
+    context, run = screen.context, screen.context.run
+    deadline, is_first_search = context.executor.now() + seconds, not any(s.trial for s in run.header.settings)
+    screen.enter(setting for setting in run.header.settings if cutting.parts_of(setting))
+    run.plan(plan.ablations(context))  # So that the answer knows of those that there was no time for.
+    everything = field.everything(context, study)
+    best_on_region = shortlist(screen, study, everything, deadline) if is_first_search else None
+    if best_on_region:
+        screen.first_round(best_on_region, max(deadline, context.executor.now() + seconds / 2))
+        if screen.leaders():
             return
-        passes = advice.outcome.setting.disabled
-        needed: list[AnyIntervention] = [DisablePasses(passes)] if passes else []
-        [setting] = run.plan([Setting(cutting.unused_name(run.header.settings, patched.name), (patched, *needed))])
-    compile_all(context, [setting])
-    race(context, [setting], context.any_faster)
+    has_win = False
+    for number, batch in enumerate(batches(everything)):
+        # However short the time, the best candidates are tried.
+        screen.first_round(batch, deadline if number or best_on_region else context.budget.deadline)
+        leader = next(iter(screen.leaders()), None)
+        if leader and rough_speedup(leader) > policy.EARLY_WIN and not has_win:
+            # It costs few rounds, and a search that is stopped then has something to keep.
+            began = context.executor.now()
+            screen.halve()
+            has_win = any(patching.confirm(context, best.setting) for best in screen.leaders()[:1])
+            deadline += 0 if context.budget.is_set else context.executor.now() - began
+        if number and has_win and leader and rough_speedup(leader) > policy.DECISIVE_WIN:
+            return
 
 
-def _settings(run: Measurements, sets: Iterable[Candidate], trial: bool = False) -> list[Setting]:
-    return cutting.settings(run, map(tuple, sets), trial)
+def _combine(screen: Screen, deadline: float, grows: bool) -> None:
+    """Adds to the leader what else gained, or the cuts for waste that is left in it; and drops what earns nothing."""
+    context, previous = screen.context, None
+    for _ in range(policy.MAX_FIX_STEPS):
+        leaders = screen.leaders()
+        if not leaders or leaders[0].name == previous or context.executor.now() > deadline:
+            return
+        previous, lead = leaders[0].name, rough_speedup(leaders[0])
+        # Two that together save more time than there is must save the same time.
+        apart = (o for o in leaders[1:] if 2 - 1 / lead - 1 / rough_speedup(o) < policy.MAX_SAVED)
+        useful = [leaders[0], *(o for o in apart if rough_speedup(o) >= lead**policy.HELPER_SHARE)]
+        best, *others = (cutting.parts_of(outcome.setting) or Parts() for outcome in useful)
+        helpers = [other for other in others if not other <= best][: policy.MAX_HELPERS]
+        if grows:
+            study = Study(context.run)
+            left = against_waste(study, leaders[0].timed_as or previous, source_graphs(study, previous))
+            helpers += (Parts(c.cuts) for c in left[:1] if c.promise > policy.SWEEP_SUSPECT_SHARE)
+        sets = [*(best | helper for helper in helpers), best.union(*helpers), *_without_one(best)]
+        sets += (one | other for one, other in itertools.combinations(helpers[:2], 2))
+        screen.first_round(dict.fromkeys(parts for parts in sets if parts != best), deadline)
+        screen.halve()
 
 
-def _speed(run: Measurements, cuts: Candidate) -> float:
-    """The rough speed-up of these cuts, or 0 if they have not been timed."""
-    if not cuts:
-        return 1.0
-    return max((rough_speedup(o) for o in outcomes(run).values() if frozenset(o.setting.cuts) == cuts), default=0.0)
+def _without_one(parts: Parts) -> list[Parts]:
+    """The cuts of one label go together, since one edit makes them all."""
+    labels = sorted({part.name for part in parts})
+    return [Parts(part for part in parts if part.name != label) for label in labels] if len(labels) > 1 else []
 
 
-def _is_time_to_confirm(context: Context) -> bool:
-    if budget := context.options.budget:
-        return context.budget.left < policy.FIX_CONFIRMING_SHARE * budget
-    return context.executor.now() > policy.FIX_SECONDS
+def _hand_over(screen: Screen) -> bool:
+    """Goes down the leaders until a patch holds that the next could not beat."""
+    context, kept = screen.context, 0.0
+    edge = 1 + context.options.min_effect
+    for leader in [o for o in screen.leaders() if rough_speedup(o) > edge][: policy.MAX_PATCHES]:
+        if merit(leader.setting, rough_speedup(leader)) > kept * policy.PATCH_PRECISION and context.budget.left > 0:
+            kept = max(kept, merit(leader.setting, patching.hand_over(context, leader.setting)))
+    return kept > 0
+
+
+def _bound(screen: Screen) -> None:
+    """ "No fix" is an answer only with its bound. Finding that may still turn up a win."""
+    context = screen.context
+    compiled = [setting for setting in context.run.plan(plan.ablations(context)) if setting.name in context.run.results]
+    goal = replace(context.any_faster, patience=context.patience / 2, profiled=False)
+    race(context, compile_promising(context, compiled, 1.0), goal)
+    now = outcomes(context.run)
+    wins = [now[setting.name] for setting in compiled if now[setting.name].verdict is Verdict.FASTER]
+    if wins and context.budget.left > 0:
+        patching.hand_over(context, max(wins, key=rough_speedup).setting)

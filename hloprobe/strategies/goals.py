@@ -36,6 +36,11 @@ class AnyFaster(Goal):
     min_effect: float
     bound: float
     patience: float = policy.PATIENCE
+    profiled: bool = True
+
+    @property
+    def needs_profiles(self) -> bool:
+        return self.profiled
 
     def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
         if _may_win(timing, self.min_effect) or _win_needs_rounds(outcome, timing):
@@ -109,6 +114,59 @@ class Leaders(Goal):
         bar = max(policy.CLOSE_TO_LEADER * max([self.lead, *map(rough_speedup, field)]), 1 + self.min_effect)
         running = (o for o in field if o.timing and o.is_usable and len(o.log_ratios) < self.rounds)
         return [outcome for outcome in running if not outcome.log_ratios or rough_speedup(outcome) > bar]
+
+
+@dataclass(frozen=True)
+class Halving(Goal):
+    """Which are best? Each gets one round, and the better half goes on to the next."""
+
+    min_effect: float
+    halvings: int = policy.HALVINGS
+
+    @property
+    def needs_profiles(self) -> bool:
+        return False
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        running = [outcome for outcome in field if outcome.timing and outcome.is_usable]
+        if fresh := [outcome for outcome in running if not outcome.log_ratios]:
+            return fresh
+        ranked = sorted({o.timed_as: o for o in running}.values(), key=rough_speedup, reverse=True)
+        lead = max(map(rough_speedup, ranked), default=1.0)
+        for done in range(1, self.halvings + 1):
+            # One round cannot tell a small gain from none, so at first it is enough not to lose.
+            bar = max(lead**policy.HELPER_SHARE, 1 + self.min_effect / 2) - (self.min_effect if done == 1 else 0)
+            kept = ranked[: max(math.ceil(len(ranked) / 2**done), policy.FINALISTS)]
+            if due := [o for o in kept if len(o.log_ratios) <= done and rough_speedup(o) > bar]:
+                return due
+        return []
+
+
+@dataclass(frozen=True)
+class PatchHolds(Goal):
+    """How much faster is the patched copy? Its setting is timed beside it, for the proof of a culprit."""
+
+    min_effect: float
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        timed = [(outcome, outcome.timing) for outcome in field if outcome.timing]
+        if any(self.is_open(outcome, timing, waited) for outcome, timing in timed if outcome.setting.is_patched):
+            return [outcome for outcome, _ in timed]
+        # A large win needs few rounds more for its verdict. A small one would take as many again.
+        large = [o for o, _ in timed if not o.setting.is_patched and rough_speedup(o) > policy.LARGE_GAIN]
+        large = [outcome for outcome in large if len(outcome.log_ratios) < policy.PROOF_ROUNDS]
+        return AnyFaster(self.min_effect, math.inf).entrants(large, waited)
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if not (timing.interval and timing.speedup):
+            return outcome.is_usable
+        if outcome.verdict is Verdict.FASTER:
+            is_rough = timing.interval[1] > policy.PATCH_PRECISION * timing.speedup ** (1 + policy.WORTH_POWER)
+            return (
+                is_rough and timing.rounds < policy.MAX_ROUNDS and (waited < policy.PATCH_PATIENCE or _is_rough(timing))
+            )
+        is_young = timing.rounds < 2 * policy.MIN_ROUNDS and timing.speedup > 1
+        return outcome.is_usable and timing.open and (is_young or timing.speedup > 1 + self.min_effect)
 
 
 @dataclass(frozen=True)

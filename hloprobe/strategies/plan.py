@@ -44,10 +44,7 @@ def check_options(options: Options, cores: int) -> None:
 def requested(run: Measurements) -> list[Setting]:
     """The settings that the user named."""
     options, capture = run.header.options, run.captures[0]
-    settings = [Setting.of(DisablePasses(split(written))) for written in options.disable]
-    settings += [_of_flags(_flags(written)) for written in options.flags]
-    for name in (name for setting in settings for name in setting.disabled):
-        _check_pass(run, name)
+    settings = named_flags(run)
     for written in options.bind:
         if capture.framework != "jax" or capture.live or not run.has_device:
             raise HloprobeError(
@@ -59,6 +56,15 @@ def requested(run: Measurements) -> list[Setting]:
     settings += [Setting.of(Threads(number)) for number in options.threads]
     settings += [Setting.of(Variable(*written.split("=", 1))) for written in options.env]
     return settings + [setting for written in options.cuts for setting in cutting.requested(run, written)]
+
+
+def named_flags(run: Measurements) -> list[Setting]:
+    """Those of --disable and --flag."""
+    settings = [Setting.of(DisablePasses(split(written))) for written in run.header.options.disable]
+    settings += [_of_flags(_flags(written)) for written in run.header.options.flags]
+    for name in (name for setting in settings for name in setting.disabled):
+        _check_pass(run, name)
+    return settings
 
 
 def ablations(context: Context) -> list[Setting]:

@@ -51,11 +51,16 @@ def _rounds(context: Context, goal: Goal, entrants: list[Outcome], now: dict[str
     if goal.times_compiling:
         return context.executor.time_compiling([outcome.setting for outcome in entrants])
     # A cut is proven against its flags alone, so those are timed beside it.
-    controls = [now[o.setting.control] for o in entrants if o.setting.control and now[o.setting.control].timing]
+    proving = (o.setting.control for o in entrants if o.setting.control and not o.setting.trial)
+    controls = [now[name] for name in proving if now[name].timing]
     timed = [now[name] for name in dict.fromkeys(o.timed_as for o in entrants + controls) if name]
-    confirming = {outcome.name for outcome in timed if outcome.timing and outcome.timing.nominated}
+    confirming = {outcome.name for outcome in timed if _is_being_confirmed(outcome)}
     profiled = _due_a_profile(context.run, timed) if goal.needs_profiles else set()
     return context.executor.time([outcome.setting for outcome in timed], confirming, profiled)
+
+
+def _is_being_confirmed(outcome: Outcome) -> bool:
+    return outcome.setting.is_patched or bool(outcome.timing and outcome.timing.nominated)
 
 
 def _due_a_profile(run: Measurements, timed: list[Outcome]) -> set[str]:
@@ -68,7 +73,8 @@ def _due_a_profile(run: Measurements, timed: list[Outcome]) -> set[str]:
     for outcome in timed:
         speedup, timing = outcome.speedup or 1.0, outcome.timing
         matters = speedup > edge or (timing and timing.nominated) or (outcome.setting.capture and speedup < 1 / edge)
-        if outcome.setting.recipe.uses_xla and taken[outcome.name] < (policy.WINNER_PROFILES if matters else 1):
+        has_culprits = outcome.setting.recipe.uses_xla and not outcome.setting.is_patched
+        if has_culprits and taken[outcome.name] < (policy.WINNER_PROFILES if matters else 1):
             due.add(outcome.name)
     due -= failed
     return due | {BASELINE} if due or not taken[BASELINE] else due

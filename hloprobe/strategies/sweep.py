@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from hloprobe import policy
 from hloprobe.analysis.blame.culprits import culprits
+from hloprobe.analysis.repair.candidates import cuts_for, ranked_suspects, source_graphs
 from hloprobe.analysis.study import Study
 from hloprobe.execute.protocol import Executor
 from hloprobe.interventions import WithoutXla
@@ -85,13 +86,15 @@ def _test_suspects(context: Context) -> None:
     study = Study(context.run)
     by_passes = (c for c in culprits(study) if not (c.outputs_differ or study.run.setting(c.setting).cuts))
     blamed = {place for culprit in by_passes for place in culprit.source[:2]}
+    graphs = source_graphs(study)
     hidden = [
-        cuts[: policy.MAX_CUTS_A_SUSPECT]
-        for share, graph, suspect in cutting.ranked_suspects(study, BASELINE)
+        cutting.Parts(cuts)
+        for share, graph, suspect in ranked_suspects(study, BASELINE, graphs)
         # A gain below 1 means that storing the value would cost more than the waste does.
         if share >= policy.SWEEP_SUSPECT_SHARE and suspect.gain >= 1 and blamed.isdisjoint(suspect.source[:1])
-        if (cuts := cutting.cuts_for(graph, suspect))
+        if (cuts := cuts_for(graphs, graph, suspect))
     ]
-    if settings := context.run.plan(cutting.settings(context.run, hidden[: policy.MAX_SUSPECTS])):
+    if hidden:
+        settings = cutting.planned(context.run, hidden[: policy.MAX_SUSPECTS], study.barrier_needs, trial=False)
         context.say("Testing waste that no pass accounts for")
         _share_out(context, settings, _check_and_look_for_wins)

@@ -53,6 +53,7 @@ class Recorder:
         self.only = only
         self.seen: list[Seen] = []
         self.notes: list[str] = []
+        self.is_jitted: bool | None = None  # Whether a workload's function came jitted.
         self.traced = False  # What fails after that is no fault in the form of the workload.
 
     def add(self, framework: str, name: str, save: Callable[[Seen, Path], Json]) -> Seen:
@@ -76,14 +77,14 @@ class Recorder:
 
 
 def capture(source: Json, folder: Path) -> Json:
-    before = dict(os.environ)
+    before, directory = dict(os.environ), os.getcwd()
     recorder = Recorder(source.get("module"))
     if source["kind"] == "script":
         with ExitStack() as hooks:
             hooks.enter_context(_on_import("jax", lambda: hooks.enter_context(_side("jax").watching(recorder))))
             watch = lambda: hooks.enter_context(_side("tensorflow").watching(recorder))  # noqa: E731
             hooks.enter_context(_on_import("tensorflow", watch))
-            sources.run_script(source["argv"])
+            sources.run_script(source)
     elif source["kind"] == "function":
         record_function(*sources.load_workload(source), recorder, source)
     else:
@@ -94,6 +95,9 @@ def capture(source: Json, folder: Path) -> Json:
             raise sources.refusal(error, f"Importing {framework} failed", "") from None
         side.record_file(source, recorder)
     manifest = _save(recorder, source, folder)
+    if source["kind"] in ("script", "function"):
+        os.chdir(directory)
+        manifest |= {"main_file": sources.main_file(source), "is_jitted": recorder.is_jitted}
     changed = {k: v for k, v in os.environ.items() if k.startswith(_RELEVANT) and before.get(k) != v}
     return {**manifest, "env": {k: v for k, v in changed.items() if k not in _SET_BY_IMPORT}}
 
@@ -142,6 +146,10 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
     kept = [s for s in ran if s.framework == ran[0].framework and s.total >= MIN_SHARE * total][:MAX_UNITS]
     # In the order of the script, which two interpreters agree on.
     kept = sorted(kept or ran[:MAX_UNITS], key=recorder.seen.index)
+    if source.get("keep") and source["kind"] == "script":  # A patched copy, whose programs take other shares.
+        kept = [
+            seen for seen in recorder.seen if seen in ran and [seen.name, seen.occurrence] in source["keep"]
+        ] or kept
     if source["kind"] == "script":
         share = sum(seen.total for seen in kept) / sum(seen.total for seen in recorder.seen)
         recorder.notes.append(

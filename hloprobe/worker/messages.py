@@ -87,6 +87,16 @@ class Compile(Message[dict[str, CompileCost]]):
 
 
 @dataclass(frozen=True)
+class Slice(Message[None]):
+    """Saves these source ops of the unit in `folder` as a unit of their own, with invented inputs."""
+
+    doing = "Slicing"
+    folder: str
+    tags: list[str]
+    into: str
+
+
+@dataclass(frozen=True)
 class Warm(Message[None]):
     """Calls a program until the allocator has settled."""
 

@@ -45,6 +45,7 @@ class Server:
             messages.StartFramework: self._start_framework,
             messages.Capture: self._capture,
             messages.Compile: self._compile,
+            messages.Slice: self._slice,
             messages.Warm: self._warm,
             messages.Call: self._call,
             messages.Trace: self._trace,
@@ -68,6 +69,11 @@ class Server:
         self._framework, job = message.manifest["framework"], Job(message, self._arguments)
         self._programs[message.program] = [Sampler(unit) for unit in _replay(self._framework).compile_units(job)]
         return job.costs
+
+    def _slice(self, message: messages.Slice) -> None:
+        from .jax.regions import save_region
+
+        save_region(Path(message.folder), message.tags, Path(message.into))
 
     def _warm(self, message: messages.Warm) -> None:
         for sampler in self._programs[message.program]:

@@ -2,15 +2,18 @@
 
 import importlib
 import importlib.util
+import io
 import os
 import re
 import runpy
 import sys
+import tokenize
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from .protocol import Json, Refusal
 
@@ -54,13 +57,19 @@ def load_workload(source: Json) -> tuple[Callable[..., Any], tuple[Any, ...]]:
 
 def _overlay(texts: dict[str, str]) -> None:
     """Imports these texts in place of the files, which stay as they are."""
-    get_code = SourceFileLoader.get_code
+    get_code, open_code = SourceFileLoader.get_code, io.open_code
 
     def overlaid(loader: SourceFileLoader, name: str) -> Any:
         path = os.path.abspath(loader.path)
         return compile(texts[path], path, "exec", dont_inherit=True) if path in texts else get_code(loader, name)
 
+    def opened(path: str) -> IO[bytes]:
+        if (text := texts.get(os.path.abspath(path))) is None:
+            return open_code(path)
+        return io.BytesIO(text.encode(tokenize.detect_encoding(io.BytesIO(text.encode()).readline)[0]))
+
     if texts:
+        io.open_code = opened  # Which is how runpy reads a script.
         SourceFileLoader.get_code = overlaid  # type: ignore[method-assign, assignment]
 
 
@@ -87,8 +96,21 @@ def keep_xla_flags() -> None:
     os.putenv = lambda key, value, /: None if os.fsdecode(key) == "XLA_FLAGS" else putenv(key, value)
 
 
-def run_script(argv: list[str]) -> dict[str, Any]:
+def main_file(source: Json) -> str | None:
+    """The script, or the file of the workload function, once it has run."""
+    name = source["path"] if source["kind"] == "function" else source["argv"][source["argv"][0] == "-m"]
+    if os.path.isfile(name):
+        return str(os.path.abspath(name))
+    with suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(name)
+        return spec.origin if spec and not spec.submodule_search_locations else None
+    return None
+
+
+def run_script(source: Json) -> dict[str, Any]:
     """As `python ARGV` would. Whatever the script raises is the baseline's failure."""
+    argv = source["argv"]
+    _overlay(source.get("overlay", {}))
     try:
         if argv[0] == "-m":
             sys.argv = argv[1:]

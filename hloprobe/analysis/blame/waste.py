@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from hloprobe.analysis.program import Program
@@ -33,6 +34,7 @@ def cost(op: Instruction) -> float:
     return _DIVIDE if op.opcode in ops.DIVIDING else float(reads_per_element(op))
 
 
+@lru_cache(maxsize=8192)
 def evaluations(kernel: Kernel) -> dict[Instruction, Count]:
     """A loop fusion computes each output element from scratch, so an op runs once for each index that reads it."""
     fusion = kernel.instruction

@@ -30,6 +30,7 @@ class Subject:
     unoptimized: Program | None = None
     passes: tuple[PassRecord, ...] = ()
     parameter_names: list[str] = field(default_factory=list)
+    barrier_needs: tuple[str, ...] = ()  # Known only where hloprobe compiled it.
 
     @property
     def program(self) -> Program:

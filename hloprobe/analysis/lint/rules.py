@@ -7,15 +7,19 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.causes import Cause
-from hloprobe.analysis.blame.suspects import frontier
+from hloprobe.analysis.blame.suspects import Suspect, frontier
 from hloprobe.analysis.lint.findings import Finding, Subject
 from hloprobe.analysis.lint.weights import is_contraction
 from hloprobe.analysis.passes import timeline
 from hloprobe.analysis.program import Program
+from hloprobe.analysis.repair.candidates import cuts_for
+from hloprobe.analysis.repair.cuts import SourceGraph
+from hloprobe.analysis.repair.naming import label_of
 from hloprobe.analysis.wording import count, duration, size, some
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction
+from hloprobe.interventions.base import DISABLE_FLAG
 
 # Waste is reported from this share of the modelled work, this factor over storing the value, and
 # this cost, which is some tens of microseconds.
@@ -188,6 +192,9 @@ RULES: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
 
 
 def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
+    if subject.barrier_needs:
+        passes = ",".join(subject.barrier_needs)
+        remedy += f" This version drops barriers before it fuses, so also set XLA_FLAGS={DISABLE_FLAG}={passes}."
     for suspect in subject.suspects:
         if (
             suspect.cause is cause
@@ -195,14 +202,20 @@ def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
             and suspect.gain >= MIN_GAIN
             and suspect.cost >= MIN_COST
         ):
-            last = (
-                _places(subject.program.near_place(op) for op in frontier(subject.program, suspect)) or suspect.source
-            )
-            test = f"--cut {shlex.quote(last[0])}" if last else "--disable fusion"
+            test = _cut_option(subject, suspect)
             names = [kernel.name for kernel in suspect.kernels]
             yield Finding(
                 cause.value, subject.entry.name, suspect.explanation, suspect.source, remedy, test, suspect.share, names
             )
+
+
+def _cut_option(subject: Subject, suspect: Suspect) -> str:
+    """Names the cut that `fix` would make. A dump has no tags, so there it can only name the line."""
+    graph = SourceGraph(subject.program, "")
+    if subject.program.tags and (cuts := cuts_for([graph], graph, suspect)):
+        return f"--cut {shlex.quote(label_of(cuts))}"
+    last = _places(subject.program.near_place(op) for op in frontier(subject.program, suspect)) or suspect.source
+    return f"--cut {shlex.quote(last[0])}" if last else "--disable fusion"
 
 
 def _affine_chain(subject: Subject, start: Instruction) -> list[Instruction]:

@@ -1,18 +1,17 @@
-"""Where to cut: from what the user wrote, or from waste in the HLO, to source ops."""
+"""The source ops of one program, and the cuts that undo waste in its HLO."""
 
 import itertools
 import math
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from functools import cached_property
 
 from hloprobe.analysis.blame import waste
-from hloprobe.analysis.blame.suspects import last_ops
-from hloprobe.analysis.program import Program
-from hloprobe.hlo import ops
+from hloprobe.analysis.blame.causes import Cause
+from hloprobe.analysis.blame.suspects import Suspect, last_ops
+from hloprobe.analysis.program import Program, Span
 from hloprobe.hlo.kernels import Kernel
-from hloprobe.hlo.module import Instruction
+from hloprobe.hlo.module import Frame, Instruction
 from hloprobe.interventions import Cut
 from hloprobe.run.records import SourceOp
 
@@ -33,31 +32,54 @@ class SourceGraph:
             for operand in dict.fromkeys(op.operands):
                 self.users[operand].append(tag)
 
-    def select(self, written: str) -> list[str]:
-        """The source ops at FILE:LINE, in a scope, of a kind, or with one tag."""
-        if line := re.fullmatch(r"(.*):(\d+)", written):
-            file, number = os.path.normpath(line[1]), int(line[2])
-            return [
-                tag
-                for tag, op in self.tags.items()
-                if any(f[1] == number and _same_file(f[0], file, self.program.directory) for f in op.frames)
-            ]
-        if written in self.tags:
-            return [written]
-        scope = re.compile(rf"(^|[/(]){re.escape(written)}([/)]|$)")
-        return [tag for tag, op in self.tags.items() if op.op == written or scope.search(op.scope)]
+    @cached_property
+    def by_span(self) -> dict[Span, list[str]]:
+        """The ops that each expression makes, itself or through what it calls."""
+        made = defaultdict(list)
+        for tag, op in self.tags.items():
+            for span in dict.fromkeys(op.frames):
+                made[span].append(tag)
+        return made
 
-    def escaping(self, selected: list[str]) -> list[Cut]:
-        """A barrier around the values that leave the selection, in each block that has some."""
+    @cached_property
+    def users_spans(self) -> list[Span]:
+        return [span for span in self.by_span if not Frame(*span[:2]).in_library]
+
+    @cached_property
+    def backward(self) -> set[str]:
+        """The ops of a backward pass. What a checkpoint computes again there is forward code."""
+        return {tag for tag, scope in self._scopes.items() if "transpose(" in scope.rpartition("rematted_")[2]}
+
+    def is_differentiated(self, tag: str) -> bool:
+        return bool(self.backward) and "jvp(" in self._scopes[tag]
+
+    @cached_property
+    def _scopes(self) -> dict[str, str]:
+        """A called function's scopes start afresh, so each gets those of its first caller before it."""
+        callers = {op.callee: tag for tag, op in reversed(self.tags.items()) if op.callee}
+        scopes: dict[str, str] = {}
+        for tag in self.tags:
+            chain = [tag]
+            while (outer := callers.get(self.tags[chain[-1]].function)) and outer not in chain:
+                chain.append(outer)
+            scopes[tag] = "/".join(self.tags[link].scope for link in reversed(chain))
+        return scopes
+
+    def leaving(self, selected: list[str]) -> list[str]:
+        """The ops whose values leave the selection. A loop or a call in it stands for what it runs."""
         inside = set(selected)
-        called = {self.tags[tag].callee for tag in selected}
-        blocks = defaultdict(list)
-        for tag in selected:
-            op = self.tags[tag]
-            leaves = any(user not in inside or self.tags[user].op == "return" for user in self.users[tag])
-            if leaves and self.can_cut(tag) and not (op.function and op.function in called):
-                blocks[op.function, op.parent].append(tag)
-        return [self.cut(tags) for tags in blocks.values()]
+        called = {self.tags[tag].callee for tag in selected} - {""}
+        return [
+            tag
+            for tag in selected
+            if self.can_cut(tag) and self.tags[tag].function not in called and self.tags[tag].parent not in inside
+            if any(user not in inside or self.tags[user].op == "return" for user in self.users[tag])
+        ]
+
+    def for_suspect(self, suspect: Suspect) -> list[Cut]:
+        if suspect.cause is Cause.LOOP_COPY:
+            return self.before_copies(suspect.kernels)
+        return self.after_waste(list(suspect.wasted))
 
     def after_waste(self, wasted: list[Instruction]) -> list[Cut]:
         """One cut for each value at the end of a wasted chain, the costliest first."""
@@ -103,20 +125,6 @@ class SourceGraph:
             needed += [operand for operand in self.tags[tag].operands if operand and operand not in needed]
         waits = any(read.rpartition("/")[2] in needed for read in reads)
         return [self.cut(sorted(reads), update="" if waits or not updates else updates[0])]
-
-    def inside(self, kernel: Kernel) -> list[Cut]:
-        """With no waste to go by: the inputs of a kernel's heavy ops, and its costly ops."""
-        own = set(kernel.ops)
-        inputs = self.program.flow.inputs
-        heavy = [op for op in kernel.ops if op in inputs and op.opcode not in ops.ELEMENTWISE | ops.FREE]
-        chosen = [source for op in heavy for source in inputs[op] if source in own and waste.cost(source)]
-        chosen += [
-            op for op in kernel.ops if waste.cost(op) > 4 and any(u in own for u in self.program.users.get(op, ()))
-        ]
-        work = waste.work(self.program, kernel)
-        ranked = sorted({op for op in chosen if op.shape.elements > 1}, key=lambda op: -self._chain_cost(op, set(work)))
-        tags = [(self.program.inferred_tags.get(op, ""), op.shape.elements) for op in ranked]
-        return [self.cut([path]) for path in dict.fromkeys(path for tag in tags for path in self._values(*tag))]
 
     def op(self, path: str) -> SourceOp:
         return self.program.source_ops(path)[-1]
@@ -172,30 +180,3 @@ class SourceGraph:
 
 def _size(tensor_type: str) -> int:
     return math.prod(int(size) for size in re.findall(r"(\d+)x", tensor_type))
-
-
-def still_fused(program: Program, cuts: Iterable[Cut]) -> list[str]:
-    """The places of cuts whose value shares a kernel with one of its consumers in this optimized program."""
-    owner = {op: kernel for kernel in program.kernels if kernel.instruction.opcode == "fusion" for op in kernel.ops}
-    failed = []
-    for cut in cuts:
-
-        def is_cut(op: Instruction, cut: Cut = cut) -> bool:
-            path = f"/{program.inferred_tags.get(op, '')}/"
-            return any(f"/{tag}/" in path for tag in cut.ops)
-
-        own = (
-            op for op in owner if op in program.users and op.opcode not in ops.FREE and program.tag(op) and is_cut(op)
-        )
-        if any(
-            owner.get(user) is owner[op] and program.tag(user) and not is_cut(user) and user.opcode not in ops.FREE
-            for op in own
-            for user in program.users[op]
-        ):
-            failed.append(cut.place)
-    return failed
-
-
-def _same_file(recorded: str, written: str, directory: str) -> bool:
-    whole = os.path.normpath(os.path.join(directory, written))
-    return recorded in (written, whole) or recorded.endswith(os.sep + written)

@@ -1,20 +1,19 @@
-"""Turns cuts into edits of the user's source. The edits are advice: no file is changed."""
+"""Turns a cut into edits of the user's source: which values to wrap, where, and in which kind of barrier."""
 
 import ast
-import difflib
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from hloprobe.analysis.program import Program, short_path
+from hloprobe.analysis.repair import texts
+from hloprobe.analysis.repair.cuts import SourceGraph
+from hloprobe.analysis.repair.naming import Direction
 from hloprobe.interventions import Cut
 
 Span = tuple[int, int, int, int]
 
-TENSORFLOW_BARRIER = """from tensorflow.compiler.tf2xla.ops import gen_xla_ops
-
-@tf.custom_gradient
-def barrier(x):
-    return gen_xla_ops.xla_optimization_barrier([x])[0], lambda gradient: gradient"""
+_NOT_ARRAYS = {"self", "cls", "shape", "dtype", "ndim", "size"}
+_OWN_SCOPES = (ast.Lambda, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.SetComp)
 
 
 @dataclass(frozen=True)
@@ -22,95 +21,164 @@ class Edit:
     file: str
     value: str  # What to wrap, as the user wrote it.
     where: str
-    span: Span | None = None  # The expression to wrap in place, or
-    after_line: int | None = None  # the line after which to assign the variables again.
+    direction: Direction = Direction.BOTH  # A plain barrier acts on gradients too.
+    expressions: tuple[ast.expr, ...] = ()  # To wrap in place, or else
+    before_line: int | None = None  # the line before which to assign the variables again.
     indent: str = ""
 
+
+@dataclass(frozen=True)
+class _Statement:
+    file: str
+    text: str
+    nesting: tuple[ast.stmt, ...]  # Outermost first.
+
     @property
-    def patchable(self) -> bool:
-        return bool(self.span or self.after_line)
+    def node(self) -> ast.stmt:
+        return self.nesting[-1]
 
+    @property
+    def function(self) -> ast.stmt:
+        return next((n for n in reversed(self.nesting[:-1]) if isinstance(n, ast.FunctionDef)), self.nesting[0])
 
-def edit_for(cut: Cut, program: Program, sources: dict[str, str]) -> Edit | None:
-    """None when the run has no source for the cut's line."""
-    frames = [program.span_of_tag(path) for path in cut.ops]
-    file = frames[0][0] if frames[0] else ""
-    if not all(frame and frame[0] == file for frame in frames) or file not in sources:
-        return None
-    try:
-        tree = ast.parse(sources[file])
-    except (SyntaxError, ValueError):
-        return None
-    spans = list(dict.fromkeys(frame[1:] for frame in frames if frame))
-    line = max(span[0] for span in spans)
-    around = [
-        node for node in ast.walk(tree) if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0)
-    ]
-    if not around:
-        return None
-    statement, last = around[-1], _is_last_of_several(cut, program)
-    functions = [n for n, node in enumerate(around) if isinstance(node, ast.FunctionDef)]
-    loops = [node for node in around[max(functions, default=0) :] if isinstance(node, ast.For | ast.While)]
-    names = _assigned(statement, spans)
-    if cut.update:
-        buffers = [n.value if isinstance(n, ast.Subscript) else n.args[0] for n in _reads(statement, spans)]
-        if not (names and buffers and isinstance(buffers[0], ast.Name)):
-            return None
-        names.append(buffers[0].id)
-    if names:
-        anchor = loops[0] if last and loops else statement
-        text = sources[file].splitlines()[anchor.lineno - 1]
-        indent = text[: len(text) - len(text.lstrip())]
-        where = (
-            f"after the loop that ends on line {anchor.end_lineno}"
-            if anchor is not statement
-            else f"after line {anchor.end_lineno}"
+    @property
+    def loops(self) -> list[ast.stmt]:
+        return [n for n in self.nesting[self.nesting.index(self.function) :] if isinstance(n, ast.For | ast.While)]
+
+    def indent_of(self, node: ast.stmt) -> str | None:
+        """None unless the statement has its lines to itself."""
+        lines = self.text.encode().split(b"\n")
+        before, after = (
+            lines[node.lineno - 1][: node.col_offset],
+            lines[(node.end_lineno or 0) - 1][node.end_col_offset :],
         )
-        alone = len(indent.encode()) == anchor.col_offset
-        return Edit(file, ", ".join(names), where, None, anchor.end_lineno if alone else None, indent)
-    expressions = [node for node in ast.walk(statement) if isinstance(node, ast.expr) and _span(node) in spans]
-    if len(expressions) == len(spans) == 1 and not (last and loops):
-        return Edit(file, ast.get_source_segment(sources[file], expressions[0]) or "", f"on line {line}", spans[0])
-    return Edit(file, " and ".join(map(ast.unparse, expressions)), f"on line {line}")
+        return None if before.strip() or after.strip().startswith(b";") else before.decode()
+
+    def written(self, nodes: list[ast.expr]) -> str:
+        return " and ".join(dict.fromkeys(ast.get_source_segment(self.text, node) or "" for node in nodes))
 
 
-def patched(edits: list[Edit], sources: dict[str, str]) -> dict[str, str]:
-    """The new text of each edited file."""
-    texts = {}
-    for file in {edit.file for edit in edits}:
-        barrier, import_line = _spelling(sources[file])
-        lines = sources[file].encode().splitlines(keepends=True)
-        lines[-1] += b"" if lines[-1].endswith(b"\n") else b"\n"
-        inserts = [(import_line, 0, "import jax\n")] if import_line else []
-        for edit in {edit for edit in edits if edit.file == file}:
-            if edit.span:
-                inserts += [(*edit.span[:2], f"{barrier}("), (*edit.span[2:], ")")]
-            elif edit.after_line:
-                inserts.append((edit.after_line + 1, 0, f"{edit.indent}{statement(edit.value, barrier)}\n"))
-        lines.append(b"")
-        for line, column, text in sorted(inserts, reverse=True):  # Columns count bytes, as `ast` does.
-            lines[line - 1] = lines[line - 1][:column] + text.encode() + lines[line - 1][column:]
-        texts[file] = b"".join(lines).decode()
-    return texts
+def edits_for(cut: Cut, graph: SourceGraph, sources: dict[str, str]) -> list[Edit]:
+    """Empty when the run has no source for the cut, or nothing there can be wrapped."""
+    trees: dict[str, ast.Module | None] = {}
+    groups: dict[tuple[_Statement, bool], dict[Span, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for path in cut.ops:
+        spans = [span for op in reversed(graph.program.source_ops(path)) for span in op.frames]
+        at_place = (s for s in spans if f"{s[0]}:{s[1]}".endswith(cut.place) and "/" not in path)
+        if (span := next(at_place, None) or graph.program.span_of_tag(path)) is None:
+            continue
+        if span[0] not in trees:
+            trees[span[0]] = texts.parsed(sources.get(span[0]))
+        if (tree := trees[span[0]]) and (nesting := _nesting(tree, span[1])):
+            statement = _Statement(span[0], sources[span[0]], nesting)
+            groups[statement, path.partition("/")[0] in graph.backward][span[1:]].append(path)
+    edits: list[Edit] = []
+    for (statement, is_backward), paths in groups.items():
+        if is_backward:
+            edits += _of_gradients(statement, list(paths), graph)
+        else:
+            edits += _of_values(statement, paths, cut, graph)
+    return edits
 
 
-def statement(names: str, barrier: str) -> str:
-    return f"{names} = {barrier}(({names}))" if "," in names else f"{names} = {barrier}({names})"
+def _nesting(tree: ast.Module, line: int) -> tuple[ast.stmt, ...]:
+    statements = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
+    return tuple(node for node in statements if node.lineno <= line <= (node.end_lineno or 0))
 
 
-def unified_diff(texts: dict[str, str], sources: dict[str, str], directory: str) -> str:
-    chunks: list[str] = []
-    for file, text in sorted(texts.items()):
-        name = short_path(file, directory).lstrip("/")
-        chunks += difflib.unified_diff(sources[file].splitlines(True), text.splitlines(True), f"a/{name}", f"b/{name}")
-    return "".join(chunks)
+def _of_values(statement: _Statement, paths: dict[Span, list[str]], cut: Cut, graph: SourceGraph) -> list[Edit]:
+    spans, tags = list(paths), [path.rpartition("/")[2] for group in paths.values() for path in group]
+    direction = Direction.FORWARD if any(map(graph.is_differentiated, tags)) else Direction.BOTH
+    read = {n.id for n in ast.walk(statement.function) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    # A barrier would keep alive a result that nothing reads.
+    names = [name for name in _assigned(statement.node, spans) if name in read]
+    if cut.update:
+        buffers = [n.value if isinstance(n, ast.Subscript) else n.args[0] for n in _reads(statement.node, spans)]
+        if not (names and buffers and isinstance(buffers[0], ast.Name)):
+            return []
+        names.append(buffers[0].id)
+    is_after_loop = bool(statement.loops) and _are_only_the_last(tags, graph)
+    anchor = statement.loops[0] if is_after_loop else statement.node
+    if names and (indent := statement.indent_of(anchor)) is not None:
+        end = anchor.end_lineno or 0
+        where = f"after the loop that ends on line {end}" if is_after_loop else f"after line {end}"
+        return [Edit(statement.file, ", ".join(names), where, direction, (), end + 1, indent)]
+    nodes = [node for span in spans if (node := _expression(statement.node, span))]
+    if not nodes or cut.update:
+        return []
+    return [Edit(statement.file, statement.written(nodes), f"on line {spans[0][0]}", direction, tuple(nodes))]
 
 
-def _is_last_of_several(cut: Cut, program: Program) -> bool:
+def _of_gradients(statement: _Statement, spans: list[Span], graph: SourceGraph) -> list[Edit]:
+    """What leaves an expression's backward pass is the gradient of what the expression reads."""
+    computed = {span[1:] for span in graph.by_span if span[0] == statement.file}
+    nodes = (node for span in spans if (node := _expression(statement.node, span)))
+    inputs = list(dict.fromkeys(value for node in nodes for value in _inputs(node, computed)))
+    if isinstance(statement.node, ast.AugAssign) and _span(statement.node) in spans:
+        inputs += _inputs(ast.Tuple([statement.node.value]), computed)
+    inner = {id(n) for scope in ast.walk(statement.node) if isinstance(scope, _OWN_SCOPES) for n in ast.walk(scope)}
+    indent, local = statement.indent_of(statement.node), _locals(statement.function)
+    # Assigning a variable again also takes in what later lines add to its gradient, as the cut does.
+    names = {n: n.id for n in inputs if isinstance(n, ast.Name) and n.id in local and id(n) not in inner}
+    if indent is None or isinstance(statement.node, ast.If | ast.While):
+        names = {}
+    edits, line, backward = [], statement.node.lineno, Direction.BACKWARD
+    if names:
+        value = ", ".join(dict.fromkeys(names.values()))
+        edits.append(Edit(statement.file, value, f"before line {line}", backward, (), line, indent or ""))
+    if others := [node for node in inputs if node not in names]:
+        edits.append(Edit(statement.file, statement.written(others), f"on line {line}", backward, tuple(others)))
+    return edits
+
+
+def _inputs(node: ast.expr, computed: set[Span]) -> Iterator[ast.expr]:
+    """The variables, and their parts, that an expression hands to its own op."""
+    parts = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+    if isinstance(node, ast.Call):
+        parts = [*node.args, *([node.func.value] if isinstance(node.func, ast.Attribute) and not node.args else [])]
+    elif isinstance(node, ast.Subscript):
+        parts = [node.value]
+    for part in parts:
+        inner = [n for n in ast.walk(part) if isinstance(n, ast.Name | ast.Attribute)]
+        # A sum hands its gradient on unchanged, so it has no op of its own in the backward pass.
+        is_sum = isinstance(part, ast.BinOp) and isinstance(part.op, ast.Add | ast.Sub)
+        if is_sum or isinstance(part, ast.Tuple | ast.List):
+            yield from _inputs(part, computed)
+        elif isinstance(part, ast.Name | ast.Subscript | ast.Attribute):
+            words = {n.id if isinstance(n, ast.Name) else n.attr for n in inner}
+            if _span(part) in computed and not isinstance(part, ast.Name):
+                yield from _inputs(part, computed)
+            elif words.isdisjoint(_NOT_ARRAYS if isinstance(part, ast.Name) else _NOT_ARRAYS - {"self"}):
+                yield part
+
+
+def _locals(function: ast.stmt) -> set[str]:
+    own: list[ast.AST] = [function]
+    for node in own:
+        is_another_scope = node is not function and isinstance(node, (ast.FunctionDef, *_OWN_SCOPES))
+        own += [] if is_another_scope else ast.iter_child_nodes(node)
+    stored = {n.id for n in own if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+    return stored | {node.arg for node in own if isinstance(node, ast.arg)}
+
+
+def _expression(statement: ast.stmt, span: Span) -> ast.expr | None:
+    """Python starts a method call that is spread over lines at the method's name, so there the end must do."""
+    nodes = [n for n in ast.walk(statement) if isinstance(n, ast.expr) and _span(n)[2:] == span[2:]]
+    calls = [n for n in nodes if isinstance(n, ast.Call) and n.lineno < span[0] == n.func.end_lineno]
+    read = (n for n in nodes if _span(n) == span and not isinstance(getattr(n, "ctx", None), ast.Store))
+    return next(read, calls[-1] if calls else None)
+
+
+def _are_only_the_last(tags: list[str], graph: SourceGraph) -> bool:
     """A Python loop traces one expression many times. Cutting only the last means a barrier after the loop."""
-    own = program.source_ops(cut.ops[-1])[-1]
-    twins = [op for op in program.tags.values() if (op.frames, op.op, op.scope) == (own.frames, own.op, own.scope)]
-    return len(twins) > 1 and twins[-1] is own
+    op = graph.tags[tags[-1]]
+    alike = graph.by_span[op.frames[0]] if op.frames else []
+    twins = [
+        t
+        for t in alike
+        if (other := graph.tags[t]).frames == op.frames and (other.op, other.scope) == (op.op, op.scope)
+    ]
+    return len(twins) > 1 and twins[-1] in tags and twins[-2] not in tags
 
 
 def _assigned(statement: ast.stmt, spans: list[Span]) -> list[str]:
@@ -142,22 +210,3 @@ def _pairs(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:
 
 def _span(node: ast.expr | ast.stmt) -> Span:
     return node.lineno, node.col_offset, node.end_lineno or 0, node.end_col_offset or 0
-
-
-def _spelling(text: str) -> tuple[str, int | None]:
-    """How this file can name the barrier, and the line to import jax at if it must."""
-    body = ast.parse(text).body
-    imports = [
-        n for n in body if isinstance(n, ast.Import | ast.ImportFrom) and getattr(n, "module", "") != "__future__"
-    ]
-    for node in imports:
-        for alias in node.names:
-            whole = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
-            if whole == "jax.lax":
-                return f"{alias.asname or alias.name}.optimization_barrier", None
-            if whole == "jax" or (isinstance(node, ast.Import) and whole.startswith("jax.") and not alias.asname):
-                return f"{alias.asname or 'jax'}.lax.optimization_barrier", None
-    # Beside the file's own import of JAX, since variables may have to be set before it.
-    beside = [node for node in imports if "jax" in ast.unparse(node)] or imports or body[-1:]
-    first = min([beside[0].lineno, *(d.lineno for d in getattr(beside[0], "decorator_list", []))])
-    return "jax.lax.optimization_barrier", first

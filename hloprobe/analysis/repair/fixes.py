@@ -1,16 +1,23 @@
-"""What to recommend, from the settings that a run has confirmed."""
+"""What to recommend, from the settings and the patched copies that a run has confirmed."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from hloprobe import policy
 from hloprobe.analysis.blame.culprits import Culprit
-from hloprobe.analysis.repair import edits
-from hloprobe.analysis.repair.cuts import still_fused
+from hloprobe.analysis.repair import barriers, naming, options, texts
+from hloprobe.analysis.repair.candidates import source_graphs
+from hloprobe.analysis.repair.cuts import SourceGraph
+from hloprobe.analysis.repair.edits import Edit, edits_for
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.interventions import Cut
-from hloprobe.run.records import BASELINE
+from hloprobe.errors import HloprobeError
+from hloprobe.interventions import Cut, DisablePasses, Flag
+from hloprobe.run.records import BASELINE, Setting
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,8 @@ class Fix:
     kernels: list[str]
     alone: Outcome | None  # This fix without the others.
     cut: Cut | None = None  # None for any other intervention.
-    edit: edits.Edit | None = None
+    edits: tuple[Edit, ...] = ()
+    library: str | None = None  # The package inside which its kernels' ops are made, if they are in one.
 
 
 @dataclass(frozen=True)
@@ -31,82 +39,145 @@ class Recommendation:
     patched: Outcome | None = None  # A copy of the workload with those files, if one was measured.
 
     @property
-    def patch_falls_short(self) -> bool:
-        if self.patched is None:
-            return False
-        promised = (self.outcome.speedup or 0) ** policy.PATCH_KEEPS
-        return self.patched.verdict is not Verdict.FASTER or (self.patched.speedup or 0) < promised
+    def promised(self) -> Outcome:
+        return self.patched or self.outcome
+
+
+def merit(setting: Setting, speedup: float) -> float:
+    """A speed-up, less what each part of the setting costs in trouble. So the narrowest change that gains it wins."""
+    width = float(len({cut.label or cut for cut in setting.cuts}))
+    for part in setting.chosen:
+        if isinstance(part, DisablePasses):
+            width += 0.5 if part.for_barriers else policy.PASS_WIDTH * len(part.passes)
+        elif not isinstance(part, Cut):
+            width += policy.FLAG_WIDTH
+    return float(speedup / (policy.WORTH * max(speedup, 1) ** policy.WORTH_POWER) ** (width - 1))
+
+
+def patches(study: Study, setting: Setting) -> Iterator[dict[str, str]]:
+    """The edited files, for each way to write the setting into the source. There may be none."""
+    run = study.run
+    is_writable = all(isinstance(part, Cut | DisablePasses | Flag) for part in setting.interventions)
+    if not is_writable or run.captures[0].framework != "jax" or run.header.source["kind"] == "file":
+        return
+    graphs = {graph.unit: graph for graph in source_graphs(study)} if setting.cuts else {}
+    edits = [edits_for(cut, graphs[cut.unit], run.sources) for cut in setting.cuts]
+    if not all(edits):
+        return
+    held = barriers.inserts((edit for own in edits for edit in own), run.sources)
+    for flags in options.spellings(run, setting.recipe) if setting.disabled or setting.flags else [[]]:
+        yield texts.with_inserts(held + flags, run.sources)
+
+
+def copies_of(study: Study, setting: Setting) -> list[Outcome]:
+    """The patched copies that stand for a setting. In format 1, each is of the best cut."""
+    cuts = (o for o in study.ranked if o.setting.cuts and o.verdict is Verdict.FASTER)
+    best_cut = max(cuts, key=lambda o: merit(o.setting, o.speedup or 0), default=None)
+    patched = (outcome for outcome in study.ranked if outcome.setting.is_patched)
+    return [o for o in patched if (o.setting.patch_of or (best_cut and best_cut.name)) == setting.name]
+
+
+def holds(copy: Outcome, original: Outcome) -> bool:
+    """Whether a patched copy is confirmed to be faster, by itself or as the same gain that its setting showed."""
+    agrees = (
+        original.verdict is Verdict.FASTER and copy.is_usable and copy.interval is not None and copy.interval[0] > 1
+    )
+    return copy.verdict is Verdict.FASTER or agrees
 
 
 def recommend(study: Study, culprits: list[Culprit]) -> Recommendation | None:
-    """None only if no setting is confirmed to be faster."""
-    wins = [outcome for outcome in study.ranked if outcome.verdict is Verdict.FASTER]
-    if not wins:
+    """None if nothing is confirmed to be faster, but for changes whose patched copy was not."""
+    offers = [(o, copy) for o in study.ranked if not o.setting.is_patched for copy in _offers(study, o)]
+    if not offers:
         return None
-    best = _best([outcome for outcome in wins if not outcome.setting.is_patched] or wins)
-    if not best.setting.cuts:
-        culprit = next((c for c in culprits if c.setting == best.name), None)
-        module = culprit.module if culprit else study.records(BASELINE)[0].name
-        fix = Fix(module, culprit.source if culprit else [], culprit.kernels if culprit else [], best)
-        return Recommendation(best, [fix], _overlay(study, best))
-    fixes = [_fix(study, cut, culprits) for cut in best.setting.cuts]
-    patchable = [fix.edit for fix in fixes if fix.edit and fix.edit.patchable]
-    if len(patchable) < len(fixes) or study.run.captures[0].framework != "jax":
-        return Recommendation(best, fixes, {})
-    files = edits.patched(patchable, study.run.sources)
-    return Recommendation(best, fixes, files, next((o for o in study.ranked if _overlay(study, o) == files), None))
+
+    def score(offer: tuple[Outcome, Outcome | None]) -> float:
+        outcome, copy = offer
+        return merit(outcome.setting, (copy or outcome).speedup or 0) * (policy.LARGE_GAIN if copy else 1)
+
+    best, copy = max(_asked_for(study, offers) or offers, key=score)
+    fixes = _fixes(study, best, culprits)
+    if copy:
+        files = dict(study.run.manifest(copy.setting.capture)["source"].get("overlay", {}))
+        return Recommendation(best, fixes, files, copy)
+    was_tried = any(not _is_unfinished(copy) for copy in copies_of(study, best.setting))
+    return Recommendation(best, fixes, {} if was_tried else next(patches(study, best.setting), {}))
 
 
-def _best(wins: list[Outcome]) -> Outcome:
-    """The fewest cuts, unless something wider is clearly faster, or the cuts' flags alone are the gain."""
-
-    def owes_it_to_flags(cut: Outcome) -> bool:
-        control = next((o for o in wins if o.name == cut.setting.control), None)
-        return bool(control and not cut.is_proven_cut and (control.speedup or 0) * policy.WORTH >= (cut.speedup or 0))
-
-    cuts = [outcome for outcome in wins if outcome.setting.cuts and not owes_it_to_flags(outcome)]
-    cut = max(cuts, key=lambda o: (o.speedup or 0) / policy.WORTH ** len(o.setting.cuts), default=None)
-    other = max((o for o in wins if not o.setting.cuts), key=lambda o: o.speedup or 0, default=None)
-    if cut and not (other and (other.speedup or 0) > policy.WORTH * (cut.speedup or 0)):
-        return cut
-    assert other, "a cut is passed over only for another win"
-    return other
-
-
-def _overlay(study: Study, outcome: Outcome) -> dict[str, str]:
-    """The edited files that a setting ran, if it ran any."""
-    if not outcome.setting.is_patched:
-        return {}
-    return dict(study.run.manifest(outcome.setting.capture)["source"].get("overlay", {}))
-
-
-def cut_warning(study: Study, outcome: Outcome) -> str:
-    """Says so when a setting's cuts did not take effect."""
-    setting = outcome.setting
-    if not setting.cuts or not study.records(setting.name):
-        return ""
-    for record, program in study.programs(setting.name):
-        if places := still_fused(program, [cut for cut in setting.cuts if cut.unit == record.unit]):
-            return f"The cut at {places[0]} did not take effect: its value is still fused with a consumer."
-    uncut = study.records(setting.control or BASELINE)
-    if [r.fingerprint for r in uncut] == [r.fingerprint for r in study.records(setting.name)] or not any(
-        comparison.diff.changes for comparison in study.comparisons(setting.name)
-    ):
-        return "The cut changed no kernel: its value was not fused with a consumer to begin with."
-    return ""
-
-
-def _fix(study: Study, cut: Cut, culprits: list[Culprit]) -> Fix:
-    alone = next((o for o in study.outcomes.values() if o.setting.cuts == (cut,)), None)
-    record, program = next(pair for pair in study.programs(BASELINE) if pair[0].unit == cut.unit)
-    tags = {tag.rpartition("/")[2] for tag in cut.ops} | {
-        o for tag in cut.ops for o in program.source_ops(tag)[-1].operands
-    }
-    blamed = [name for c in culprits if alone and c.setting == alone.name for name in c.kernels]
-    holding = [
-        k.name
-        for k in program.kernels
-        if any(tags & {*program.tag(op).split("/"), program.tag(op)} - {""} for op in k.ops)
+def withdrawn(study: Study) -> list[tuple[Outcome, Outcome]]:
+    """Each confirmed win whose patched copy did not show it, with the last such copy."""
+    wins = (o for o in study.ranked if o.verdict is Verdict.FASTER and not o.setting.is_patched)
+    tried = ((win, copies_of(study, win.setting)) for win in wins)
+    return [
+        (win, max(copies, key=lambda copy: study.run.header.settings.index(copy.setting)))
+        for win, copies in tried
+        if copies and not any(holds(copy, win) or _is_unfinished(copy) for copy in copies)
     ]
-    source = list(dict.fromkeys(filter(None, map(program.place_of_tag, cut.ops))))
-    return Fix(record.name, source, blamed or holding, alone, cut, edits.edit_for(cut, program, study.run.sources))
+
+
+def _is_unfinished(copy: Outcome) -> bool:
+    """Whether the budget ran out before it could speak for or against its setting."""
+    return copy.verdict is Verdict.INCONCLUSIVE and copy.interval is None and (copy.speedup or 2) > 1
+
+
+def _offers(study: Study, outcome: Outcome) -> list[Outcome | None]:
+    """The patched copies that hold. Or else a lone None, if the setting can be advised without one."""
+    copies = copies_of(study, outcome.setting)
+    if held := [copy for copy in copies if holds(copy, outcome)]:
+        return [*held]
+    # A flag works from the shell, however its patch failed to run. A barrier exists only as an edit.
+    against = [c for c in copies if not _is_unfinished(c) and (outcome.setting.cuts or c.is_usable)]
+    return [None] if outcome.verdict is Verdict.FASTER and not against and not _owes_it_to_flags(study, outcome) else []
+
+
+def _owes_it_to_flags(study: Study, cut: Outcome) -> bool:
+    control = study.outcomes.get(cut.setting.control or "")
+    if control is None or control.verdict is not Verdict.FASTER or cut.is_proven_cut:
+        return False
+    return (control.speedup or 0) * policy.WORTH >= (cut.speedup or 0)
+
+
+def _asked_for(study: Study, offers: list[tuple[Outcome, Outcome | None]]) -> list[tuple[Outcome, Outcome | None]]:
+    """With --cut, those that are made of the cuts that it names."""
+    asked: set[Cut] = set()
+    for written in study.run.header.options.cuts:
+        with suppress(HloprobeError):
+            asked.update(cut.unlabelled for cut in naming.resolve(source_graphs(study), written))
+    return [(o, copy) for o, copy in offers if o.setting.cuts and all(c.unlabelled in asked for c in o.setting.cuts)]
+
+
+def _fixes(study: Study, best: Outcome, culprits: list[Culprit]) -> list[Fix]:
+    graphs = source_graphs(study)
+    fixes = [_of_cut(study, cut, next(g for g in graphs if g.unit == cut.unit), culprits) for cut in best.setting.cuts]
+    if others := tuple(part for part in best.setting.chosen if not isinstance(part, Cut)):
+        alone = next((o for o in study.outcomes.values() if o.setting.interventions == others), None)
+        culprit = next((c for c in culprits if c.setting == best.name), None)
+        hottest = max(graphs, key=lambda graph: sum((graph.program.times or {}).values()))
+        program = culprit.comparison.diff.before.program if culprit else hottest.program
+        libraries: Counter[str | None] = Counter()
+        for kernel in culprit.blamed.kernels if culprit else program.kernels:
+            made = (op for step in kernel.ops for op in program.source_ops(program.tag(step))[-1:] if op.frames)
+            libraries.update(_library(op.frames[0][0]) for op in made)
+        library = libraries.most_common(1)[0][0] if libraries else None
+        module = culprit.module if culprit else study.records(BASELINE)[0].name
+        fixes.append(
+            Fix(module, culprit.source if culprit else [], culprit.kernels if culprit else [], alone, library=library)
+        )
+    return fixes
+
+
+def _of_cut(study: Study, cut: Cut, graph: SourceGraph, culprits: list[Culprit]) -> Fix:
+    program, alone = graph.program, next((o for o in study.outcomes.values() if o.setting.chosen == (cut,)), None)
+    ops = [graph.op(path) for path in cut.ops]
+    tags = {path.rpartition("/")[2] for path in cut.ops} | {operand for op in ops for operand in op.operands if operand}
+    blamed = [name for c in culprits if alone and c.setting == alone.name for name in c.kernels]
+    holding = [k.name for k in program.kernels if any(tags.intersection(program.tag(op).split("/")) for op in k.ops)]
+    source = list(dict.fromkeys([cut.place, *filter(None, map(program.place_of_tag, cut.ops))]))
+    module = next(record.name for record in study.records(BASELINE) if record.unit == cut.unit)
+    library = _library(ops[0].frames[0][0]) if ops[0].frames else None
+    return Fix(module, source, blamed or holding, alone, cut, tuple(edits_for(cut, graph, study.run.sources)), library)
+
+
+def _library(file: str) -> str | None:
+    package = re.search(r"-packages[/\\](\w+)", file)
+    return package[1] if package and package[1] not in ("jax", "tensorflow") else None

@@ -1,6 +1,6 @@
 """Which clock a setting is judged by. The device's is the quieter, but its user waits by the wall's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -19,12 +19,18 @@ class Reading:
     remark: str = ""  # Why it is not by the device's clock, where there is one.
 
 
-def read_clocks(device: Sequence[float], wall: Sequence[float], min_effect: float, is_launch_bound: bool) -> Reading:
+def read_clocks(
+    device: Sequence[float],
+    wall: Sequence[float],
+    min_effect: float,
+    is_launch_bound: bool,
+    rule: Callable[[Sequence[float], float], Judgement] = judge,
+) -> Reading:
     """From each clock's log ratios. With none from the device, it is the wall's verdict."""
-    by_wall = judge(wall, min_effect)
+    by_wall = rule(wall, min_effect)
     if not device:
         return Reading(Clock.WALL, by_wall)
-    by_device, edge = judge(device, min_effect), 1 + min_effect
+    by_device, edge = rule(device, min_effect), 1 + min_effect
     moved = (Verdict.FASTER, Verdict.SLOWER)
     if by_device.verdict in moved and by_wall.verdict in moved and by_device.verdict is not by_wall.verdict:
         remark = f"The clocks disagree: it is {by_device.verdict} on the device, and {by_wall.verdict} by the wall."

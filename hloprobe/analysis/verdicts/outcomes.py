@@ -77,7 +77,7 @@ def outcomes(run: Measurements) -> dict[str, Outcome]:
         by_name[setting.name] = _outcome(run, totals, setting, twin, failures.get(twin), by_name.get(BASELINE))
     for name, outcome in by_name.items():
         control = by_name.get(outcome.setting.control or BASELINE)
-        if outcome.setting.cuts and outcome.timing and control and control.is_usable:
+        if outcome.setting.cuts and outcome.timing and control and control.is_usable and not outcome.setting.trial:
             ratios = totals.wall.log_ratios(twins[name], twins[control.name])
             has_own_times = not run.setting(twins[control.name]).is_baseline
             timing = judge(ratios, run.header.options.min_effect) if has_own_times else outcome.timing
@@ -152,7 +152,9 @@ def _outcome(
 
 def _timed(outcome: Outcome, device: list[float], wall: list[float], baseline: Outcome, min_effect: float) -> Outcome:
     """Its times are the baseline's over its speed-up, since its own medians would also hold the machine's drift."""
-    reading = read_clocks(device, wall, min_effect, baseline.is_launch_bound)
+    # The search has nominated a patched copy, so all of its own rounds are fresh.
+    rule = look if outcome.setting.patch_of else judge
+    reading = read_clocks(device, wall, min_effect, baseline.is_launch_bound, rule)
     timing, by_device = reading.timing, reading.clock is Clock.DEVICE
     wall_speedup = look(wall, min_effect).speedup if by_device else timing.speedup
     device_speedup = timing.speedup if by_device else look(device, min_effect).speedup

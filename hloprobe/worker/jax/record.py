@@ -90,7 +90,7 @@ def traced(fn: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
 
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
-    names = private.parameter_names(fn)
+    names, recorder.is_jitted = private.parameter_names(fn), private.is_jitted(fn)
     if target := source.get("target"):
         sharding = jax.sharding.SingleDeviceSharding(_target_device(target))
 

@@ -12,7 +12,7 @@ from .. import arrays, sources
 from ..capture import Captured
 from ..messages import CompileCost
 from ..protocol import Job, Json, Unit
-from . import private, stablehlo
+from . import barriers, private, stablehlo
 from .private import profiling
 from .record import environment, traced
 
@@ -120,7 +120,7 @@ def _run_again(job: Job) -> list[Unit]:
             jitted(*args)
     else:
         with private.hooked(on_compile, on_call):
-            sources.run_script(source["argv"])
+            sources.run_script(source)
     if missing := [unit["name"] for unit in wanted.values() if unit["id"] not in units]:
         raise RuntimeError(f"this time the workload did not run {missing[0]}")
     return [units[unit["id"]] for unit in wanted.values()]
@@ -133,7 +133,7 @@ def _options(job: Job, unit: Json, devices: list[Any]) -> Any:
 
 
 def _edited(job: Job, unit: Json, module: Any, host: list[Any] | None) -> Any:
-    stablehlo.cut(module, job.request.cuts.get(unit["id"], []))
+    barriers.cut(module, job.request.cuts.get(unit["id"], []))
     if host and (bound := job.request.bind.get(unit["id"])):
         stablehlo.bind(module, {number: np.array(host[number]) for number in bound})
     return module

@@ -102,7 +102,7 @@ def _run_again(job: Job) -> dict[str, list[Any]]:
             call()
     else:
         with record.hooked(on_call, open_outer_functions=True):
-            _alive.append(sources.run_script(source["argv"]))
+            _alive.append(sources.run_script(source))
     if len(found) < len(wanted):
         raise RuntimeError("this time the workload did not run the same functions")
     return found

@@ -1,0 +1,69 @@
+"""Writes edits as code: the barriers, and the few lines that define a one-sided one."""
+
+import ast
+from collections.abc import Iterable
+
+from hloprobe.analysis.repair import texts
+from hloprobe.analysis.repair.edits import Edit
+from hloprobe.analysis.repair.naming import Direction
+from hloprobe.analysis.repair.texts import Insert
+
+TENSORFLOW_BARRIER = """from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+
+@tf.custom_gradient
+def barrier(x):
+    return gen_xla_ops.xla_optimization_barrier([x])[0], lambda gradient: gradient"""
+
+_ONE_SIDED = {
+    Direction.FORWARD: """def forward_barrier(values):
+    # Keeps these values out of their consumers' fusions, and leaves their gradients alone.
+    held = {jax}.custom_jvp({jax}.lax.optimization_barrier)
+    held.defjvp(lambda primals, tangents: (held(*primals), *tangents))
+    return held(values)
+""",
+    Direction.BACKWARD: """def backward_barrier(values):
+    # Keeps the gradients of these values out of their consumers' fusions.
+    held = {jax}.custom_jvp(lambda x: x)
+    held.defjvp(lambda primals, tangents: (*primals, {jax}.lax.optimization_barrier(*tangents)))
+    return {jax}.tree.map(lambda x: held(x) if isinstance(x, {jax}.Array) else x, values)
+""",
+}
+
+
+def inserts(edits: Iterable[Edit], sources: dict[str, str]) -> list[Insert]:
+    setup: list[Insert] = []
+    calls: list[Insert] = []
+    wrapped = set()
+    for edit in edits:
+        barrier, needed = _spelling(edit, ast.parse(sources[edit.file]))
+        setup += needed
+        if edit.before_line:
+            calls.append(Insert(edit.file, edit.before_line, 0, f"{edit.indent}{statement(edit.value, barrier)}\n"))
+        for node in edit.expressions:
+            if (key := (edit.file, ast.dump(node, include_attributes=True), barrier)) not in wrapped:
+                wrapped.add(key)
+                calls += texts.around(edit.file, node, f"{barrier}(", ")")
+    # A line that is added after one statement goes before whatever is added to the start of the next.
+    return setup + sorted(
+        calls, key=lambda call: (not call.text.endswith("\n"), len(call.text.lstrip()) - len(call.text))
+    )
+
+
+def statement(names: str, barrier: str) -> str:
+    return f"{names} = {barrier}(({names}))" if "," in names else f"{names} = {barrier}({names})"
+
+
+def _spelling(edit: Edit, tree: ast.Module) -> tuple[str, list[Insert]]:
+    """How this file can name the barrier, and what it must gain for that."""
+    if edit.direction is Direction.BOTH and (lax := texts.known_as(tree, "jax.lax")):
+        return f"{lax}.optimization_barrier", []
+    jax, needed = texts.imported(edit.file, tree, "jax")
+    if edit.direction is Direction.BOTH:
+        return f"{jax}.lax.optimization_barrier", needed
+    name = f"{edit.direction}_barrier"
+    if any(isinstance(node, ast.FunctionDef) and node.name == name for node in tree.body):
+        return name, needed
+    code = (node for node in tree.body if node.lineno >= texts.import_line(tree) and node not in texts.imports(tree))
+    first = next((n for n in tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef)), None) or next(code)
+    definition = _ONE_SIDED[edit.direction].format(jax=jax) + "\n\n"
+    return name, [*needed, Insert(edit.file, texts.first_line(first), 0, definition)]

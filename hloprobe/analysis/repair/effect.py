@@ -1,0 +1,50 @@
+"""Whether a setting's cuts took effect, by its optimized HLO."""
+
+from collections.abc import Iterable
+
+from hloprobe.analysis.program import Program
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.hlo import ops
+from hloprobe.hlo.module import Instruction
+from hloprobe.interventions import Cut
+from hloprobe.run.records import BASELINE
+
+
+def cut_warning(study: Study, outcome: Outcome) -> str:
+    """Says so when a setting's cuts did not take effect."""
+    setting = outcome.setting
+    if not setting.cuts or not study.records(setting.name):
+        return ""
+    for record, program in study.programs(setting.name):
+        if places := _still_fused(program, [cut for cut in setting.cuts if cut.unit == record.unit]):
+            return f"The cut at {places[0]} did not take effect: its value is still fused with a consumer."
+    uncut = study.records(setting.control or BASELINE)
+    if [r.fingerprint for r in uncut] == [r.fingerprint for r in study.records(setting.name)] or not any(
+        comparison.diff.changes for comparison in study.comparisons(setting.name)
+    ):
+        return "The cut changed no kernel: its value was not fused with a consumer to begin with."
+    return ""
+
+
+def _still_fused(program: Program, cuts: Iterable[Cut]) -> list[str]:
+    """The places of cuts whose value shares a kernel with one of its consumers in this optimized program."""
+    owner = {op: kernel for kernel in program.kernels if kernel.instruction.opcode == "fusion" for op in kernel.ops}
+    failed = []
+    for cut in cuts:
+        paths, calls = set(cut.ops), tuple(f"{path}/" for path in cut.ops if "/" in path)
+
+        def is_cut(op: Instruction, paths: set[str] = paths, calls: tuple[str, ...] = calls) -> bool:
+            path = program.inferred_tags.get(op, "")
+            return path in paths or not paths.isdisjoint(path.split("/")) or path.startswith(calls)
+
+        own = (
+            op for op in owner if op in program.users and op.opcode not in ops.FREE and program.tag(op) and is_cut(op)
+        )
+        if any(
+            owner.get(user) is owner[op] and program.tag(user) and not is_cut(user) and user.opcode not in ops.FREE
+            for op in own
+            for user in program.users[op]
+        ):
+            failed.append(cut.place)
+    return failed

@@ -1,0 +1,82 @@
+"""Measures a setting as its user would have it: as a patched copy of the workload."""
+
+import itertools
+
+from hloprobe.analysis.repair.fixes import copies_of, holds, patches
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.outcomes import outcomes
+from hloprobe.analysis.verdicts.statistics import Verdict
+from hloprobe.errors import HloprobeError
+from hloprobe.interventions import PatchedSource
+from hloprobe.run.records import BASELINE, Result, Setting, Status
+from hloprobe.strategies import cutting
+from hloprobe.strategies.compiling import compile_all
+from hloprobe.strategies.context import Context
+from hloprobe.strategies.goals import PatchHolds
+from hloprobe.strategies.race import race
+
+
+def confirm(context: Context, setting: Setting) -> bool:
+    """Gives a trial a verdict, and says whether it is faster."""
+    race(context, [_promoted(context, setting)], context.any_faster)
+    return outcomes(context.run)[setting.name].verdict is Verdict.FASTER
+
+
+def hand_over(context: Context, setting: Setting) -> float:
+    """The speed-up that can be promised for it, or 0."""
+    run, study = context.run, Study(context.run)
+    kind, setting = run.header.source["kind"], _promoted(context, setting)
+    spellings = list(patches(study, setting)) if kind in ("function", "script") else []
+    # A script may take long and have side effects, so it runs again only for a gain that is sure.
+    if (kind == "script" or not spellings) and not confirm(context, setting):
+        return 0.0
+    tried = [copy.setting for copy in copies_of(study, setting)]
+    for copy in itertools.chain(tried, (_captured(context, setting, files) for files in spellings[len(tried) :])):
+        if context.budget.left > 0 and _takes_effect(context, copy, setting):
+            race(context, [setting, copy], PatchHolds(context.options.min_effect))
+            now = outcomes(run)
+            return (now[copy.name].speedup or 0) if holds(now[copy.name], now[setting.name]) else 0.0
+        if context.budget.left <= 0:
+            break
+    # With no patch, a flag is still advice, and so is a cut that no copy spoke against.
+    is_advice = not (setting.cuts and spellings) and confirm(context, setting)
+    return (outcomes(run)[setting.name].speedup or 0) if is_advice else 0.0
+
+
+def _promoted(context: Context, setting: Setting) -> Setting:
+    settings = context.run.promote([*cutting.control_of(context.run, setting), setting])
+    compile_all(context, settings)
+    return next(promoted for promoted in settings if promoted.name == setting.name)
+
+
+def _captured(context: Context, setting: Setting, files: dict[str, str]) -> Setting:
+    run = context.run
+    if run.header.source["kind"] == "script":
+        run.note("The script ran again to measure its patched copy, so its side effects repeated.")
+    context.say("Capturing the patched copy")
+    number, failure = 0, ""
+    try:
+        number = context.executor.capture_patched(files)
+    except HloprobeError as error:
+        said = [line for line in str(error).splitlines() if line and not line.startswith(" ")]
+        failure = next((line for line in said if "Error" in line), said[-1])
+    patched = PatchedSource(number, of=setting.name)
+    [copy] = run.plan([Setting(cutting.unused_name(run.header.settings, patched.name), (patched,))])
+    if failure:
+        run.add_result(Result(copy.name, Status.FAILED, f"It did not run: {failure}"))
+    return copy
+
+
+def _takes_effect(context: Context, copy: Setting, setting: Setting) -> bool:
+    """Whether it runs, gives the same outputs, and changes the program if its setting does."""
+    run = context.run
+    compile_all(context, [copy])
+    if not outcomes(run)[copy.name].is_usable:
+        return False
+    baseline, ours, theirs = (
+        [m.fingerprint for m in run.results[n].modules] for n in (BASELINE, copy.name, setting.name)
+    )
+    if ours == baseline != theirs:
+        run.add_result(Result(copy.name, Status.FAILED, "Its edit left the compiled program as it was."))
+        return False
+    return True

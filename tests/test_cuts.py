@@ -1,0 +1,97 @@
+"""Cuts on real XLA, with nothing timed: their labels, their patches, and regions."""
+
+import math
+import shlex
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+from support import ROOT, document, workload
+
+from hloprobe.analysis.repair import naming
+from hloprobe.analysis.repair.candidates import candidates, source_graphs
+from hloprobe.analysis.repair.cuts import SourceGraph
+from hloprobe.analysis.repair.fixes import patches
+from hloprobe.analysis.repair.regions import hot_region
+from hloprobe.analysis.study import Study
+from hloprobe.api import measuring
+from hloprobe.errors import HloprobeError
+from hloprobe.interventions import PatchedSource
+from hloprobe.progress import say_nothing
+from hloprobe.run.records import Options, Setting
+from hloprobe.strategies import cutting
+
+pytestmark = [pytest.mark.slow, pytest.mark.jax]
+
+GRADIENT = """
+    def loss(x, w):
+        y = jnp.exp(x * w)
+        z = jnp.sqrt(y + 1)
+        for _ in range(2):
+            z = jnp.tanh(z) * w
+        return jnp.sum(z * z * y, axis=1).mean()
+
+    fn = jax.value_and_grad(loss)
+"""
+
+
+@contextmanager
+def compiled(name):
+    with measuring.compiled(measuring.request_for("fix", str(name), [], Options()), say_nothing) as executor:
+        yield executor, Study(executor.run)
+
+
+def with_its_patch(executor, study, label):
+    """The edited text, after checking that it gives the cut's outputs and as many kernels."""
+    run, cuts = executor.run, naming.resolve(source_graphs(study), label)
+    [setting] = cutting.planned(run, [frozenset(cuts)], study.barrier_needs, trial=True)
+    files = next(patches(study, setting))
+    [copy] = run.plan([Setting(f"patched {label}", (PatchedSource(executor.capture_patched(files), of=setting.name),))])
+    for result in executor.compile([setting, copy], math.inf):
+        assert result.outputs.within
+        run.add_result(result)
+    assert run.results[copy.name].modules[0].fingerprint != run.results["baseline"].modules[0].fingerprint
+    assert Study(run).signals(copy.name).kernels == Study(run).signals(setting.name).kernels
+    return "".join(files.values())
+
+
+def test_the_two_passes_of_a_line_are_cut_and_patched_apart():
+    with compiled(workload(GRADIENT, "np.ones((64, 64), np.float32), np.ones(64, np.float32)")) as (executor, study):
+        graphs, proposed = source_graphs(study), candidates(study)
+        labels = [naming.label_of(candidate.cuts) for candidate in proposed]
+        assert {"model.py:9:forward", "model.py:9:backward"} <= set(labels)
+        for label, candidate in zip(labels, proposed, strict=True):
+            assert naming.resolve(graphs, f"cut {label}") == list(candidate.cuts)
+        assert "+ 1)\n    z = forward_barrier(z)\n" in with_its_patch(executor, study, "model.py:9:forward")
+        assert "y = backward_barrier(y)\n    z = jnp.sqrt" in with_its_patch(executor, study, "model.py:9:backward")
+        with pytest.raises(HloprobeError, match="numbers ops that this program does not have"):
+            naming.resolve(graphs, "model.py:9@9999")
+
+
+def test_lints_test_of_a_loop_copy_names_the_cut_that_orders_the_read_and_the_update():
+    name = ROOT / "tests/workloads/delay_line.py"
+    [finding] = [found for found in document("lint", name)["findings"] if found["rule"] == "loop-copy"]
+    with compiled(name) as (executor, study):
+        label = shlex.split(finding["test"])[1]
+        assert naming.resolve(source_graphs(study), label)[0].update
+        assert all(needed in finding["remedy"] for needed in study.barrier_needs)
+        text = with_its_patch(executor, study, label)
+        assert "delayed, buf = lax.optimization_barrier((delayed, buf))" in text
+        assert all(needed in text for needed in study.barrier_needs)
+
+
+def test_the_region_of_a_deep_model_is_one_layer_and_compiles_to_its_kernels():
+    body = """
+    def fn(x, w):
+        for n in range(24):
+            h = jnp.sin(x @ w)
+            x = jnp.where(h > 0, h * n, jnp.exp(h))
+        return x
+    """
+    with compiled(workload(body, "np.ones((64, 64), np.float32), np.eye(64, dtype=np.float32)")) as (executor, study):
+        [graph] = source_graphs(study)
+        even = replace(graph.program, times={kernel.name: 1.0 for kernel in graph.program.kernels})
+        region = hot_region(SourceGraph(even, graph.unit), 1.0)
+        assert len(region.tags) < len(graph.tags) / 8
+        alone = Study(executor.region(region.unit, region.tags).run)
+        assert region.reproduced_share(alone.programs("baseline")[0][1]) > 0.9

@@ -1,0 +1,167 @@
+"""`fix` against the fake executor, on the HLO and source of a recorded run whose baseline is one wasteful kernel."""
+
+from dataclasses import replace
+
+import pytest
+from scripted import around, finished, shown
+from support import ROOT
+
+from hloprobe import policy
+from hloprobe.analysis.blame.culprits import culprits
+from hloprobe.analysis.repair.regions import Region
+from hloprobe.analysis.study import Study
+from hloprobe.errors import HloprobeError
+from hloprobe.execute.fake import FakeExecutor, Script
+from hloprobe.run.folder import RunFolder
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import Options
+from hloprobe.strategies import screening
+from hloprobe.strategies.context import Context
+from hloprobe.strategies.fix import fix
+
+CUT, WIDE = "cut trig_broadcast.py:13", "--xla_cpu_prefer_vector_width=512"
+
+
+def prepared(times, patch_keeps=1.0, compile_seconds=1.0, **options):
+    """`times` has a call's milliseconds by setting. The baseline takes 40, as does any other."""
+    old = RunFolder(ROOT / "tests/data/run-format-1")
+    [unit] = old.captures[0].units
+    run = Measurements(replace(old.header, kind="fix", settings=[], options=Options(**options)), old.path)
+    run.add_capture(0, old.manifest(0) | {"units": [{"id": "jit_fn", "name": "jit_fn", "calls": 1}]})
+    run.sources = old.sources
+    run.source_ops = {(number, "jit_fn"): old.tags(0, unit.id) for number in range(4)}
+
+    def script_of(setting):
+        original = run.setting(setting.patch_of or setting.name)
+        ms = times.get(original.name, 40.0)
+        recorded = CUT if original.cuts else "fusion" if original.disabled == ("fusion",) else "baseline"
+        hlo = old.dumped(recorded, unit.id).stage().path.read_text()
+        # Any other that has a time of its own must be another program.
+        hlo = None if original.name in times and original.name not in (CUT, "fusion") else hlo
+        hlo = old.dumped("baseline", unit.id).stage().path.read_text() if original.cuts and ms == 40 else hlo
+        ms /= patch_keeps if setting.is_patched else 1
+        return Script(around(ms, 0.001), hlo=hlo, compile_seconds=compile_seconds)
+
+    return Context.of(run, FakeExecutor(run, script_of, old.results["baseline"].passes))
+
+
+def searched(times, **options):
+    return finished(prepared(times, **options), fix)
+
+
+def test_a_cut_is_preferred_and_the_promise_is_its_patched_copys():
+    found = shown(searched({CUT: 2.1, "fusion": 2.0}, patch_keeps=0.8))
+    assert ([fix["value"] for fix in found["fixes"]], found["disabled"]) == (["gain"], ["cse_barrier_expander"])
+    assert found["speedup"] == found["patched_speedup"] == pytest.approx(0.8 * 40 / 2.1, rel=0.01)
+    assert found["candidates"][0]["source"] == ["trig_broadcast.py:13"]
+    assert 'compiler_options={"xla_disable_hlo_passes": "cse_barrier_expander"}' in found["patch"]
+    assert found["next"].startswith("git apply")
+    added = [line for line in found["patch"].splitlines() if line.startswith("+")]
+    assert all(line in found["text"] for line in added)
+
+
+def test_a_cut_recovers_its_share_of_what_the_flag_wins_back():
+    made = searched({CUT: 16.44, "fusion": 2.0}, cuts=("trig_broadcast.py:13",), disable=("fusion",))
+    assert [c.proof.recovered for c in culprits(Study(made.run))] == pytest.approx([0.62, 0.62], abs=0.005)
+
+
+def test_a_pass_is_handed_over_as_a_patch_when_it_is_clearly_better():
+    found = shown(searched({CUT: 16.44, "fusion": 2.0}))
+    assert (found["disabled"], found["speedup"]) == (["fusion"], pytest.approx(20, rel=0.01))
+    assert '+    return jax.jit(fn, compiler_options={"xla_disable_hlo_passes": "fusion"})' in found["patch"]
+
+
+def test_small_gains_are_found_and_combined():
+    found = shown(searched({"algsimp": 36.5, WIDE: 36.0, f"algsimp {WIDE}": 32.0}))
+    assert (found["disabled"], found["flags"], found["speedup"]) == (["algsimp"], [WIDE], pytest.approx(1.25, rel=0.01))
+    assert '{"xla_cpu_prefer_vector_width": 512, "xla_disable_hlo_passes": "algsimp"}' in found["patch"]
+
+
+def test_a_part_that_earns_nothing_is_left_out():
+    found = shown(searched({"algsimp": 30.0, WIDE: 36.0, f"algsimp {WIDE}": 29.5}))
+    assert (found["disabled"], found["flags"]) == (["algsimp"], [])
+
+
+def test_a_flag_that_loosens_arithmetic_is_tried_only_when_asked_for():
+    loose = "--xla_cpu_enable_fast_math=true"
+    assert shown(searched({loose: 10.0}))["fixes"] == []
+    assert '"xla_cpu_enable_fast_math": True' in shown(searched({loose: 10.0}, flags=(loose,)))["patch"]
+
+
+def test_an_edit_that_measured_no_gain_is_never_advised():
+    found = shown(searched({CUT: 20.0}, patch_keeps=0.475))
+    assert (found["fixes"], found["speedup"], found["patch"]) == ([], 1.0, None)
+    assert "is not advised: a copy of the source with that edit measured 0.95x" in found["text"]
+    assert "Fix:" not in found["text"]
+
+
+def test_when_no_patch_runs_a_flag_is_still_advice_and_a_cut_is_not():
+    def broken(files):
+        raise HloprobeError("Importing model.py failed:\n\nValueError: no such option")
+
+    made = prepared({CUT: 2.0, "fusion": 4.0})
+    made.executor.capture_patched = broken
+    found = shown(finished(made, fix))
+    assert (found["disabled"], found["patch"], found["speedup"]) == (["fusion"], None, pytest.approx(10, rel=0.01))
+    assert "is not advised: a copy of the source with that edit cannot be used" in found["text"]
+
+
+def test_no_fix_comes_with_its_bound():
+    found = shown(searched({}))
+    assert (found["fixes"], found["max_gain"] < 1.05) == ([], True)
+    assert "No fix. The search tried " in found["text"]
+
+
+def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
+    made = searched({CUT: 2.0}, budget=70, compile_seconds=7.0)
+    found = shown(made)
+    assert made.executor.compiled[:2] == ["baseline", CUT]
+    assert (found["patched_speedup"], made.executor.now() <= 70) == (pytest.approx(20, rel=0.01), True)
+
+
+def test_a_search_that_is_stopped_keeps_what_it_has_confirmed():
+    made = prepared({CUT: 2.0})
+    compile_ = made.executor.compile
+
+    def stopped(settings, *rest):
+        if any(setting.flags for setting in settings):
+            raise KeyboardInterrupt
+        return compile_(settings, *rest)
+
+    made.executor.compile = stopped
+    with pytest.raises(KeyboardInterrupt):
+        fix(made)
+    found = shown(made)
+    assert (found["speedup"], found["patched_speedup"]) == (pytest.approx(20, rel=0.01), None)
+    assert "The patched copy was not measured" in found["text"]
+
+
+def test_the_field_is_halved_after_each_round():
+    times = {"algsimp": 30.0, WIDE: 32.0, "fusion": 80.0}
+    rounds = searched(times).executor.rounds_of
+    assert (rounds["fusion"], rounds[WIDE]) == (1, 1 + policy.HALVINGS)
+
+
+def test_a_second_search_with_another_cut_measures_its_own_patch():
+    other = "trig_broadcast.py:13:27-35"
+    made = searched({CUT: 2.0, f"cut {other}": 20.0})
+    made.run.header.options = Options(cuts=(other,))
+    found = shown(finished(made, fix))
+    assert ([fix["cut"] for fix in found["fixes"]], found["patched_speedup"]) == ([other], pytest.approx(2, rel=0.01))
+    assert "optimization_barrier(gain * k)" in found["patch"]
+
+
+@pytest.mark.parametrize("share", [0.9, 0.1])
+def test_a_slow_model_is_screened_on_its_region_if_that_reproduces(monkeypatch, share):
+    times = {"cpu-parallel-task-assigner": 20.0}
+    made, region = prepared(times, compile_seconds=10.0), prepared(times, compile_seconds=0.1).executor
+    made.executor.of_region = lambda tags: region
+    monkeypatch.setattr(screening, "hot_region", lambda graph, _: Region("jit_fn", ("sine_hp1",), {}))
+    monkeypatch.setattr(Region, "reproduced_share", lambda *_: share)
+    found = shown(finished(made, fix))
+    if share > policy.REGION_COVERS:
+        assert made.executor.compiled[1] == found["disabled"][0] == "cpu-parallel-task-assigner"
+        assert len(made.executor.compiled) <= policy.FINALISTS + 2
+    else:
+        assert region.compiled == ["baseline"]
+        assert "whole program was searched" in " ".join(found["warnings"])
