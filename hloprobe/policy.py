@@ -95,6 +95,10 @@ MAX_SUSPECTS, MAX_CUTS_A_SUSPECT, MAX_LINES, MAX_EXPRESSIONS, MAX_ESTIMATED = 3,
 LINE_SHARE = 0.04
 # Where no work is repeated, a cut can still gain by simpler kernels: by about this share of their time.
 PLAIN_CUT_GAIN = 0.2
+# A cut inside a library can explain a loss, but its patch seldom wins that back. Its promise counts this much.
+UNREACHABLE_WEIGHT = 0.02
+# Cuts that promise less than this share of the time go after every pass and flag.
+LIKELY_PROMISE = 0.02
 
 # Fixes
 
@@ -109,6 +113,8 @@ FIX_SINGLES_SHARE, FIX_COMBINATIONS_SHARE = 0.4, 0.4
 FIX_BATCH = 8
 # The field is halved after each of this many rounds, down to this many.
 HALVINGS, FINALISTS = 3, 4
+# Capturing a patched copy costs many rounds, so a slight leader first gets this many.
+LEADER_ROUNDS = 7
 # One that has under this share of the leader's gain, in logarithms, would add nothing to it that can be measured.
 HELPER_SHARE = 0.15
 # Two are combined only if the shares of the time that they save add up to less than this.

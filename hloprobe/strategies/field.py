@@ -2,6 +2,7 @@
 
 import itertools
 
+from hloprobe import policy
 from hloprobe.analysis.repair import naming
 from hloprobe.analysis.repair.candidates import candidates, source_graphs
 from hloprobe.analysis.study import Study
@@ -21,7 +22,8 @@ def asked_for(study: Study) -> list[Parts]:
 def everything(context: Context, study: Study) -> list[Parts]:
     """The best cuts first. Then cuts take turns with the passes and flags that matter most often, and the rest."""
     platform = context.run.platform
-    cuts = [Parts(candidate.cuts) for candidate in candidates(study)]
+    proposed = candidates(study)
+    cuts = [Parts(candidate.cuts) for candidate in proposed if candidate.promise >= policy.LIKELY_PROMISE]
     changing = [setting.disabled[0] for setting in plan.ablations(context)]
     likely = [name for name in platform.likely_passes if name in changing]
     first, rest = ([Parts([DisablePasses((name,))]) for name in names] for names in (likely, changing))
@@ -29,7 +31,16 @@ def everything(context: Context, study: Study) -> list[Parts]:
     flags = [Parts([Flag(known.flag)]) for known in platform.known_flags]
     needs = [Parts(DisablePasses((name,)) for name in study.barrier_needs)] if cuts and study.barrier_needs else []
     turns = itertools.zip_longest(cuts[2:], [*first[:3], *flags, *first[3:], *needs, *rest])
-    return list(dict.fromkeys([*cuts[:2], *_named_flags(study), *filter(None, itertools.chain(*turns))]))
+    return list(
+        dict.fromkeys(
+            [
+                *cuts[:2],
+                *_named_flags(study),
+                *filter(None, itertools.chain(*turns)),
+                *(Parts(c.cuts) for c in proposed),
+            ]
+        )
+    )
 
 
 def _named_flags(study: Study) -> list[Parts]:

@@ -31,10 +31,11 @@ def fix(context: Context) -> None:
     screen, seconds = Screen(context, study.barrier_needs), _seconds_for_singles(context)
     if given:
         screen.first_round(given, context.budget.deadline)
+        screen.halve()
     else:
         _try_singles(screen, study, seconds)
-    screen.halve()
     _combine(screen, context.executor.now() + policy.FIX_COMBINATIONS_SHARE * seconds, grows=not given)
+    screen.settle()
     has_fix = _hand_over(screen)
     if given:
         settings = cutting.planned(run, given, study.barrier_needs, trial=False)
@@ -51,28 +52,36 @@ def _seconds_for_singles(context: Context) -> float:
 
 
 def _try_singles(screen: Screen, study: Study, seconds: float) -> None:
+    """For `seconds`, and as long again if nothing has gained by then."""
     context, run = screen.context, screen.context.run
-    deadline, is_first_search = context.executor.now() + seconds, not any(s.trial for s in run.header.settings)
+    began, is_first_search = context.executor.now(), not any(setting.trial for setting in run.header.settings)
     screen.enter(setting for setting in run.header.settings if cutting.parts_of(setting))
     run.plan(plan.ablations(context))  # So that the answer knows of those that there was no time for.
     everything = field.everything(context, study)
-    best_on_region = shortlist(screen, study, everything, deadline) if is_first_search else None
-    if best_on_region:
-        screen.first_round(best_on_region, max(deadline, context.executor.now() + seconds / 2))
-        if screen.leaders():
-            return
-    has_win = False
+    best_on_region = shortlist(screen, study, everything, began + seconds) if is_first_search else None
+    # However short the time, the best candidates are tried.
+    screen.first_round(best_on_region or batches(everything)[0], context.budget.deadline)
+    if not best_on_region:
+        _try_batches(screen, everything, began + seconds)
+    screen.halve()
+    screen.settle()
+    if not (screen.has_a_winner() or best_on_region or context.budget.is_set):
+        _try_batches(screen, everything, began + 2 * seconds)
+        screen.halve()
+
+
+def _try_batches(screen: Screen, everything: list[Parts], deadline: float) -> None:
+    context, has_win = screen.context, False
     for number, batch in enumerate(batches(everything)):
-        # However short the time, the best candidates are tried.
-        screen.first_round(batch, deadline if number or best_on_region else context.budget.deadline)
-        leader = next(iter(screen.leaders()), None)
-        if leader and rough_speedup(leader) > policy.EARLY_WIN and not has_win:
+        screen.first_round(batch, deadline)
+        lead = max(map(rough_speedup, screen.leaders()), default=1.0)
+        if lead > policy.EARLY_WIN and not has_win:
             # It costs few rounds, and a search that is stopped then has something to keep.
             began = context.executor.now()
             screen.halve()
             has_win = any(patching.confirm(context, best.setting) for best in screen.leaders()[:1])
             deadline += 0 if context.budget.is_set else context.executor.now() - began
-        if number and has_win and leader and rough_speedup(leader) > policy.DECISIVE_WIN:
+        if number and has_win and lead > policy.DECISIVE_WIN:
             return
 
 
@@ -81,7 +90,7 @@ def _combine(screen: Screen, deadline: float, grows: bool) -> None:
     context, previous = screen.context, None
     for _ in range(policy.MAX_FIX_STEPS):
         leaders = screen.leaders()
-        if not leaders or leaders[0].name == previous or context.executor.now() > deadline:
+        if not screen.has_a_winner() or leaders[0].name == previous or context.executor.now() > deadline:
             return
         previous, lead = leaders[0].name, rough_speedup(leaders[0])
         # Two that together save more time than there is must save the same time.
@@ -118,7 +127,9 @@ def _hand_over(screen: Screen) -> bool:
 def _bound(screen: Screen) -> None:
     """ "No fix" is an answer only with its bound. Finding that may still turn up a win."""
     context = screen.context
-    compiled = [setting for setting in context.run.plan(plan.ablations(context)) if setting.name in context.run.results]
+    compiled = context.run.plan(plan.ablations(context))
+    if any(setting.name not in context.run.results for setting in compiled):
+        return  # There is none while a pass is untried.
     goal = replace(context.any_faster, patience=context.patience / 2, profiled=False)
     race(context, compile_promising(context, compiled, 1.0), goal)
     now = outcomes(context.run)

@@ -98,7 +98,7 @@ class SlowerThan(Goal):
 class Leaders(Goal):
     """Which is best, roughly? Each gets one round, and only those near the lead get more.
 
-    None gets more rounds than can nominate a win, so that a later race confirms it afresh.
+    By default none gets more rounds than can nominate a win, so that a later race confirms it afresh.
     """
 
     min_effect: float
@@ -122,6 +122,7 @@ class Halving(Goal):
 
     min_effect: float
     halvings: int = policy.HALVINGS
+    second_chances: bool = False  # Whether one that lost a little gets a second round, while gains are slight.
 
     @property
     def needs_profiles(self) -> bool:
@@ -133,6 +134,9 @@ class Halving(Goal):
             return fresh
         ranked = sorted({o.timed_as: o for o in running}.values(), key=rough_speedup, reverse=True)
         lead = max(map(rough_speedup, ranked), default=1.0)
+        near = [o for o in ranked if rough_speedup(o) > policy.CLOSE_TO_LEADER and len(o.log_ratios) < 2]
+        if self.second_chances and near and lead < policy.EARLY_WIN:
+            return near
         for done in range(1, self.halvings + 1):
             # One round cannot tell a small gain from none, so at first it is enough not to lose.
             bar = max(lead**policy.HELPER_SHARE, 1 + self.min_effect / 2) - (self.min_effect if done == 1 else 0)

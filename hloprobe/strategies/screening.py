@@ -18,7 +18,7 @@ from hloprobe.strategies import cutting
 from hloprobe.strategies.compiling import compile_promising
 from hloprobe.strategies.context import Budget, Context
 from hloprobe.strategies.cutting import Parts
-from hloprobe.strategies.goals import Halving
+from hloprobe.strategies.goals import Halving, Leaders
 from hloprobe.strategies.race import race
 
 
@@ -40,7 +40,19 @@ class Screen:
             race(context, compiled, Halving(context.options.min_effect, halvings=0))
 
     def halve(self) -> None:
-        race(self.context, [o.setting for o in self._timed()], Halving(self.context.options.min_effect))
+        # One round can be off by more than a slight gain. But a program that cannot be replayed compiles for each.
+        goal = Halving(self.context.options.min_effect, second_chances=not self.context.run.captures[0].live)
+        race(self.context, [outcome.setting for outcome in self._timed()], goal)
+
+    def settle(self) -> None:
+        """More rounds for the slight gains among the leaders, of which most are luck."""
+        leaders = self.leaders()[: policy.FINALISTS]
+        if all(rough_speedup(outcome) < policy.LARGE_GAIN for outcome in leaders):
+            goal = Leaders(self.context.options.min_effect, rounds=policy.LEADER_ROUNDS, profiled=False)
+            race(self.context, [outcome.setting for outcome in leaders], goal)
+
+    def has_a_winner(self) -> bool:
+        return any(rough_speedup(outcome) > 1 + self.context.options.min_effect for outcome in self.leaders())
 
     def leaders(self) -> list[Outcome]:
         """Those that look faster, best first, and one for each program."""

@@ -96,7 +96,11 @@ def against_waste(study: Study, setting: str, graphs: list[SourceGraph]) -> list
     for share, graph, suspect in ranked_suspects(study, setting, graphs)[: policy.MAX_SUSPECTS]:
         if share >= policy.FIX_SUSPECT_SHARE and suspect.gain >= 1 and (cuts := cuts_for(graphs, graph, suspect)):
             promise = share * (1 + policy.PLAIN_CUT_GAIN - 1 / suspect.gain)
-            proposed.append(Candidate(tuple(cuts), suspect.explanation, promise))
+            if any(graph.is_in_a_library(path) for cut in cuts for path in cut.ops):
+                reason = f"{suspect.explanation} That is inside a library, so no patch can cut it exactly."
+                proposed.append(Candidate(tuple(cuts), reason, promise * policy.UNREACHABLE_WEIGHT))
+            else:
+                proposed.append(Candidate(tuple(cuts), suspect.explanation, promise))
     return proposed
 
 

@@ -76,6 +76,13 @@ class SourceGraph:
             if any(user not in inside or self.tags[user].op == "return" for user in self.users[tag])
         ]
 
+    def is_in_a_library(self, path: str) -> bool:
+        """Whether the value is made and used under one expression of the user's, where no edit can reach it."""
+        span, tag = self.program.span_of_tag(path), path.rpartition("/")[2]
+        if span is None or not span[0].endswith(".py"):
+            return False
+        return tag not in self.leaving(self.by_span[span])
+
     def for_suspect(self, suspect: Suspect) -> list[Cut]:
         if suspect.cause is Cause.LOOP_COPY:
             return self.before_copies(suspect.kernels)
