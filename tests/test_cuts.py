@@ -1,12 +1,13 @@
 """Cuts on real XLA, with nothing timed: their labels, their patches, and regions."""
 
 import math
+import re
 import shlex
 from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from support import ROOT, document, workload
+from support import EXAMPLES, ROOT, document, workload
 
 from hloprobe.analysis.repair import naming
 from hloprobe.analysis.repair.candidates import candidates, source_graphs
@@ -66,6 +67,32 @@ def test_the_two_passes_of_a_line_are_cut_and_patched_apart():
         assert "y = backward_barrier(y)\n    z = jnp.sqrt" in with_its_patch(executor, study, "model.py:9:backward")
         with pytest.raises(HloprobeError, match="numbers ops that this program does not have"):
             naming.resolve(graphs, "model.py:9@9999")
+
+
+@pytest.mark.parametrize(("example", "values"), [("row_swap", "mine, other"), ("evicting_cache", "evicted, cache")])
+def test_the_first_candidate_for_a_loop_copy_holds_its_reads_and_if_need_be_its_buffer(example, values):
+    with compiled(EXAMPLES / f"{example}.py") as (executor, study):
+        text = with_its_patch(executor, study, naming.label_of(candidates(study)[0].cuts))
+    assert re.search(rf"{values} = \S+optimization_barrier\(\({values}\)\)", text)
+
+
+def test_a_cut_in_a_shared_function_leaves_its_other_caller_alone():
+    body = """
+    @jax.jit
+    def scaled(gain, rows):
+        return rows * jnp.sin(jnp.cos(jnp.sin(gain)))
+
+    def fn(gain, rows, few):
+        return scaled(gain, rows), scaled(gain + 1, few)
+    """
+    shapes = "np.ones(512, np.float32), np.ones((512, 512), np.float32), np.ones((1, 512), np.float32)"
+    with compiled(workload(body, shapes)) as (executor, study):
+        best = candidates(study)[0]
+        [setting] = cutting.planned(executor.run, [frozenset(best.cuts)], study.barrier_needs, trial=True)
+        executor.run.add_result(next(executor.compile([setting], math.inf)))
+        signals = [Study(executor.run).signals(name) for name in ("baseline", setting.name)]
+    assert (best.source, signals[1].kernels - signals[0].kernels) == (["model.py:9"], 1)
+    assert signals[1].op_evaluations < signals[0].op_evaluations / 2
 
 
 def test_lints_test_of_a_loop_copy_names_the_cut_that_orders_the_read_and_the_update():

@@ -119,7 +119,8 @@ def _hand_over(screen: Screen) -> bool:
     context, kept = screen.context, 0.0
     edge = 1 + context.options.min_effect
     for leader in [o for o in screen.leaders() if rough_speedup(o) > edge][: policy.MAX_PATCHES]:
-        if merit(leader.setting, rough_speedup(leader)) > kept * policy.PATCH_PRECISION and context.budget.left > 0:
+        to_beat = policy.PATCH_PRECISION * kept ** (1 + 2 * policy.WORTH_POWER)  # Both figures are rough.
+        if merit(leader.setting, rough_speedup(leader)) > to_beat and context.budget.left > 0:
             kept = max(kept, merit(leader.setting, patching.hand_over(context, leader.setting)))
     return kept > 0
 
