@@ -22,12 +22,12 @@ from hloprobe.progress import say_nothing
 from hloprobe.run.records import Options, Setting
 from hloprobe.strategies import cutting
 
-pytestmark = [pytest.mark.slow, pytest.mark.jax]
+pytestmark = pytest.mark.slow
 
 GRADIENT = """
     def loss(x, w):
         y = jnp.exp(x * w)
-        z = jnp.sqrt(y + 1)
+        z = jnp.square(y + 1)
         for _ in range(2):
             z = jnp.tanh(z) * w
         return jnp.sum(z * z * y, axis=1).mean()
@@ -56,6 +56,7 @@ def with_its_patch(executor, study, label):
     return "".join(files.values())
 
 
+@pytest.mark.jax
 def test_the_two_passes_of_a_line_are_cut_and_patched_apart():
     with compiled(workload(GRADIENT, "np.ones((64, 64), np.float32), np.ones(64, np.float32)")) as (executor, study):
         graphs, proposed = source_graphs(study), candidates(study)
@@ -64,7 +65,7 @@ def test_the_two_passes_of_a_line_are_cut_and_patched_apart():
         for label, candidate in zip(labels, proposed, strict=True):
             assert naming.resolve(graphs, f"cut {label}") == list(candidate.cuts)
         assert "+ 1)\n    z = forward_barrier(z)\n" in with_its_patch(executor, study, "model.py:9:forward")
-        assert "y = backward_barrier(y)\n    z = jnp.sqrt" in with_its_patch(executor, study, "model.py:9:backward")
+        assert "y = backward_barrier(y)\n    z = jnp.square" in with_its_patch(executor, study, "model.py:9:backward")
         with pytest.raises(HloprobeError, match="numbers ops that this program does not have"):
             naming.resolve(graphs, "model.py:9@9999")
 
@@ -76,6 +77,7 @@ def test_the_first_candidate_for_a_loop_copy_holds_its_reads_and_if_need_be_its_
     assert re.search(rf"{values} = \S+optimization_barrier\(\({values}\)\)", text)
 
 
+@pytest.mark.jax
 def test_a_cut_in_a_shared_function_leaves_its_other_caller_alone():
     body = """
     @jax.jit
@@ -107,6 +109,7 @@ def test_lints_test_of_a_loop_copy_names_the_cut_that_orders_the_read_and_the_up
         assert all(needed in text for needed in study.barrier_needs)
 
 
+@pytest.mark.jax
 def test_the_region_of_a_deep_model_is_one_layer_and_compiles_to_its_kernels():
     body = """
     def fn(x, w):
