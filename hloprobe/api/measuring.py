@@ -140,12 +140,13 @@ def measured(request: Request, say: Say) -> Run:
     importing.start()
     with opening.opened(request, say) as executor:
         importing.join()
-        (executor.run.path / "fix.patch").unlink(missing_ok=True)  # It is of the answer before this one.
         strategy = _STRATEGIES.get(executor.run.header.kind, sweeping.sweep)
         strategy(Context.of(executor.run, executor, say))
     run = Run(Study(RunFolder(executor.run.path)))
     if data := patch(run._answer):
         write_whole(run.path / "fix.patch", data)
+    else:
+        (run.path / "fix.patch").unlink(missing_ok=True)  # It was of an earlier answer.
     return run
 
 
