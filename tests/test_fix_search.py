@@ -136,6 +136,12 @@ def test_a_search_that_is_stopped_keeps_what_it_has_confirmed():
     assert "The patched copy was not measured" in found["text"]
 
 
+def test_a_decisive_win_ends_the_search_and_resuming_tries_the_rest():
+    made = searched({CUT: 2.0})
+    assert "not run: resume" in shown(made)["summary"]
+    assert "not run" not in shown(finished(made, fix))["summary"]
+
+
 def test_the_field_is_halved_after_each_round():
     times = {"algsimp": 30.0, WIDE: 32.0, "fusion": 80.0}
     rounds = searched(times).executor.rounds_of

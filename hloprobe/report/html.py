@@ -23,6 +23,7 @@ from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.report import documents, exhibits, phrases, plots, rows, terminal_dumps
+from hloprobe.report.advice import withdrawals
 from hloprobe.report.exhibits import Sources
 from hloprobe.report.headline import findings, headline, remainders
 from hloprobe.report.rows import Row
@@ -72,7 +73,7 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         "run.html",
         title=f"hloprobe {header.kind}: {wording.some(document['modules'], 2) or 'unfinished'}",
         opening=phrases.opening(study),
-        headline=headline(answer) + remainders(answer) + findings(answer),
+        headline=headline(answer) + remainders(answer) + withdrawals(answer) + findings(answer),
         document=document,
         header=header,
         study=study,

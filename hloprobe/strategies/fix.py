@@ -62,7 +62,7 @@ def _try_singles(screen: Screen, study: Study, seconds: float) -> None:
     # However short the time, the best candidates are tried.
     screen.first_round(best_on_region or batches(everything)[0], context.budget.deadline)
     if not best_on_region:
-        _try_batches(screen, everything, began + seconds)
+        _try_batches(screen, everything, began + seconds, may_stop_early=is_first_search)
     screen.halve()
     screen.settle()
     if not (screen.has_a_winner() or best_on_region or context.budget.is_set):
@@ -70,7 +70,7 @@ def _try_singles(screen: Screen, study: Study, seconds: float) -> None:
         screen.halve()
 
 
-def _try_batches(screen: Screen, everything: list[Parts], deadline: float) -> None:
+def _try_batches(screen: Screen, everything: list[Parts], deadline: float, may_stop_early: bool = False) -> None:
     context, has_win = screen.context, False
     for number, batch in enumerate(batches(everything)):
         screen.first_round(batch, deadline)
@@ -81,7 +81,7 @@ def _try_batches(screen: Screen, everything: list[Parts], deadline: float) -> No
             screen.halve()
             has_win = any(patching.confirm(context, best.setting) for best in screen.leaders()[:1])
             deadline += 0 if context.budget.is_set else context.executor.now() - began
-        if number and has_win and lead > policy.DECISIVE_WIN:
+        if may_stop_early and number and has_win and lead > policy.DECISIVE_WIN:
             return
 
 
