@@ -66,7 +66,7 @@ FAIR_COMPILE, FAIR_COMPILE_FACTOR = 10.0, 3
 
 # Budgets: the share of the time left that compiling may take, so that some is left to time what it made.
 
-SWEEP_COMPILE_SHARE, SCREEN_COMPILE_SHARE, CUT_COMPILE_SHARE = 0.5, 0.3, 0.9
+SWEEP_COMPILE_SHARE, SCREEN_COMPILE_SHARE = 0.5, 0.3
 
 # Blame
 
@@ -105,6 +105,8 @@ LIKELY_PROMISE = 0.02
 # A further cut must be this much faster to be worth its trouble, times the speed-up to this power, since large ratios
 # vary more between rounds. A flag and a pass reach further than a cut does, and count as this many.
 WORTH, WORTH_POWER, FLAG_WIDTH, PASS_WIDTH = 1.03, 0.03, 1.5, 2.0
+# The passes that a barrier needs count as less than a cut, which would need them too.
+CONTROL_WIDTH = 0.5
 # With no --budget, single candidates get this long, or this many of the baseline's compiles if that is longer.
 FIX_SECONDS, FIX_COMPILES = 25.0, 6
 # With one, they get this share of it. Combinations get this share of what the single candidates got.

@@ -7,7 +7,7 @@ from hloprobe.analysis.repair import barriers, texts
 from hloprobe.analysis.repair.edits import Edit
 from hloprobe.analysis.repair.fixes import Fix, Recommendation
 from hloprobe.analysis.repair.naming import Direction
-from hloprobe.analysis.repair.options import already_disabled
+from hloprobe.analysis.repair.options import already_disabled, has_compiler_options
 from hloprobe.analysis.study import Study
 from hloprobe.interventions import Audience, Cut, DisablePasses, Flag
 from hloprobe.report.phrases import action, speedup, versions
@@ -81,8 +81,7 @@ def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
     """For TensorFlow, HLO files, and whatever no patch could be written for."""
     setting, capture = recommended.outcome.setting, study.run.captures[0]
     is_jax = capture.framework == "jax"
-    has_options = is_jax and not capture.environment.versions["jax"].startswith("0.4.")
-    audience = Audience(has_options, already_disabled(study.run))
+    audience = Audience(has_compiler_options(study.run), already_disabled(study.run))
     said = [line for fix in recommended.fixes if fix.cut for line in _edit(fix, fix.cut, is_jax, audience)]
     if setting.cuts and not is_jax:
         said.append("TensorFlow's barrier has no gradient, so define it with one:")

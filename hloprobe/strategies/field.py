@@ -14,9 +14,10 @@ from hloprobe.strategies.cutting import Parts
 
 def asked_for(study: Study) -> list[Parts]:
     """With --cut, only what the user named is tried."""
-    options, graphs = study.run.header.options, source_graphs(study)
-    cuts = [Parts(naming.resolve(graphs, written)) for written in options.cuts]
-    return cuts + _named_flags(study) if cuts else []
+    if not (labels := study.run.header.options.cuts):
+        return []
+    graphs = source_graphs(study)
+    return [Parts(naming.resolve(graphs, written)) for written in labels] + _named_flags(study)
 
 
 def everything(context: Context, study: Study) -> list[Parts]:

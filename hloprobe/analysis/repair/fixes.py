@@ -48,7 +48,7 @@ def merit(setting: Setting, speedup: float) -> float:
     width = float(len({cut.label or cut for cut in setting.cuts}))
     for part in setting.chosen:
         if isinstance(part, DisablePasses):
-            width += 0.5 if part.for_barriers else policy.PASS_WIDTH * len(part.passes)
+            width += policy.CONTROL_WIDTH if part.for_barriers else policy.PASS_WIDTH * len(part.passes)
         elif not isinstance(part, Cut):
             width += policy.FLAG_WIDTH
     return float(speedup / (policy.WORTH * max(speedup, 1) ** policy.WORTH_POWER) ** (width - 1))

@@ -24,12 +24,11 @@ def spellings(run: Measurements, recipe: Recipe) -> Iterator[list[Insert]]:
     """Each way to write them, the narrowest first."""
     trees = {file: tree for file, text in run.sources.items() if (tree := texts.parsed(text))}
     main, is_jitted = run.captures[0].main_file or run.header.source.get("path", ""), run.captures[0].is_jitted
-    has_options = not run.captures[0].environment.versions["jax"].startswith("0.4.")
     respelled = {
         k.flag: f"{k.flag.partition('=')[0]}={k.option_value}" for k in run.platform.known_flags if k.option_value
     }
     flags = tuple(respelled.get(flag, flag) for flag in recipe.flags)
-    if has_options and not any(map(_ONLY_A_FLAG.match, flags)):
+    if has_compiler_options(run) and not any(map(_ONLY_A_FLAG.match, flags)):
         options = _as_options(run, replace(recipe, flags=flags))
         if is_jitted is not False and (on_jits := _on_jits(run, trees, options)):
             yield on_jits
@@ -37,6 +36,11 @@ def spellings(run: Measurements, recipe: Recipe) -> Iterator[list[Insert]]:
             yield from filter(None, [_on_returns(main, trees[main], name, options)])
     if main in trees:
         yield _for_the_process(main, trees[main], recipe)
+
+
+def has_compiler_options(run: Measurements) -> bool:
+    capture = run.captures[0]
+    return capture.framework == "jax" and not capture.environment.versions["jax"].startswith("0.4.")
 
 
 def already_disabled(run: Measurements) -> tuple[str, ...]:
