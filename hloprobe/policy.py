@@ -145,6 +145,28 @@ SEARCH_SECONDS = 240.0
 SEARCH_SHARE = 0.7
 SEARCH_BATCH = 16
 
+# Profiles
+
+# Further traces only guard against a stall, so none is begun after this long.
+PROFILE_SECONDS = 0.7
+# A finding, or a kernel's distance from the device's limits, is shown from this share of what it costs.
+FINDING_SHARE = 0.02
+
+# Numerics
+
+# A sweep waits this long, and one compile, for the reference that says which side of a difference is right.
+REFERENCE_SECONDS = 8.0
+# With no --budget, the bisections get this long, and timing the remedies this long.
+EXAMINE_SECONDS, REMEDY_SECONDS = 300.0, 8.0
+# Barriers that are tried among the ops that go wrong.
+MAX_RESTORING_CUTS = 4
+# An error is far beyond rounding at this many times both the tolerance and what rounding is seen to do.
+FAR_BEYOND_ROUNDING = 100.0
+# Integers that come from floats, as an argmax does, flip at a tie. More of them than this share is no tie.
+TIES = 0.01
+# Outputs that rounding moves this far could hide a real fault.
+CHAOTIC = 0.02
+
 # Answers
 
 # A speed-up that fresh rounds have not confirmed is named when it is this large, and this far beyond a confirmed one.

@@ -132,7 +132,7 @@ def test_a_damaged_round_is_left_out_and_named():
     assert 0 < len(hloprobe.load("run").samples) < whole
 
 
-@pytest.mark.parametrize(("change", "expected"), [({"format": 3}, "Upgrade hloprobe"), ({"settings": 3}, "damaged")])
+@pytest.mark.parametrize(("change", "expected"), [({"format": 99}, "Upgrade hloprobe"), ({"settings": 3}, "damaged")])
 def test_a_header_that_cannot_be_used_is_refused(change, expected):
     shutil.copytree(FIXTURE, "run")
     Path("run/run.json").write_text(json.dumps(json.loads(Path("run/run.json").read_text()) | change))

@@ -6,7 +6,7 @@ from scipy import stats
 
 from hloprobe.analysis.verdicts.statistics import interval, judge, log_ratio
 from hloprobe.policy import ALPHA_PER_LOOK, MAX_ROUNDS, MIN_ROUNDS
-from hloprobe.worker.arrays import compare
+from hloprobe.worker.outputs import compare
 
 
 def logs(*ratios):
@@ -84,11 +84,10 @@ def test_an_effect_on_the_edge_is_given_up_early():
     ],
 )
 def test_outputs_are_judged_by_type_and_norm(want, got, dtype, within):
-    assert compare([np.array(want, dtype)], [np.array(got, dtype)], None)["within"] is within
+    assert compare([np.array(want, dtype)], [np.array(got, dtype)], None).within is within
 
 
 def test_a_tolerance_replaces_the_default_for_floats_only():
-    assert compare([np.float32([3, 4])], [np.float32([3, 4.5])], 0.2) == pytest.approx(
-        {"error": 0.1, "within": True, "detail": "", "count": 1}
-    )
-    assert not compare([np.int32([100])], [np.int32([101])], 0.2)["within"]
+    found = compare([np.float32([3, 4])], [np.float32([3, 4.5])], 0.2)
+    assert (found.error, found.within, found.detail, found.count) == (pytest.approx(0.1), True, "", 1)
+    assert not compare([np.int32([100])], [np.int32([101])], 0.2).within

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 
 from hloprobe import policy
 from hloprobe.analysis.blame.culprits import Culprit, culprits
 from hloprobe.analysis.blame.remainder import Remainder, remainder
+from hloprobe.analysis.dumps import open_baseline
+from hloprobe.analysis.profile.breakdown import Breakdown
 from hloprobe.analysis.repair.candidates import Candidate, candidates, reordered
 from hloprobe.analysis.repair.fixes import Recommendation, recommend, withdrawn
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts import objectives
 from hloprobe.analysis.verdicts.coverage import Coverage, Standing, max_gain, standing
+from hloprobe.analysis.verdicts.numerics import Diagnosis, Kind, diagnoses
 from hloprobe.analysis.verdicts.objectives import Gain
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.output_changes import OutputChange, output_changes
@@ -28,6 +32,9 @@ class Step(Enum):
     REPORT_TO_XLA = auto()
     SEE_CHANGES = auto()
     SEE_KERNELS = auto()
+    SWEEP = auto()
+    NUMERICS = auto()
+    TAP = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +53,24 @@ class Answer:
     withdrawn: list[tuple[Outcome, Outcome]]  # Wins, each with the patched copy that did not show it.
     best_searched: Gain | None  # For --search.
     output_changes: list[OutputChange] | None  # For --explain-outputs.
+    diagnoses: list[Diagnosis]  # Where the baseline was run op by op. The worst first.
+
+    @cached_property
+    def breakdown(self) -> Breakdown | None:
+        """Of the baseline. Only some views need it."""
+        return Breakdown(open_baseline(self.study), self.study) if BASELINE in self.study.run.results else None
+
+    @property
+    def points_nowhere(self) -> bool:
+        """Whether a sweep or search has ended with no line to look at, so that the hottest ones are worth giving."""
+        is_search = self.study.run.header.kind in ("sweep", "fix") and self.study.run.has_device
+        return is_search and not (self.culprits or self.fix) and self.breakdown is not None
+
+    @property
+    def all_nan(self) -> str:
+        """An output of the baseline that is nothing but NaN, and so agrees with anything."""
+        result = self.study.run.results.get(BASELINE)
+        return result.outputs.all_nan if result and result.outputs else ""
 
     def having(self, coverage: Coverage) -> list[Standing]:
         return [standing for standing in self.standings if standing.coverage is coverage]
@@ -74,6 +99,19 @@ class Answer:
         header = self.study.run.header
         if not header.complete:
             return Step.FINISH
+        if self.diagnoses and self.diagnoses[0].kind is Kind.MISCOMPILED and self.diagnoses[0].has_reproducer:
+            return Step.REPORT_TO_XLA
+        if header.kind == "numerics":
+            return (
+                Step.TAP
+                if self.diagnoses and self.diagnoses[0].source and not header.options.taps
+                else Step.SEE_KERNELS
+            )
+        if self.all_nan and not self.diagnoses and header.source["kind"] != "file":
+            return Step.NUMERICS
+        if header.kind == "profile":
+            has_a_repair = self.breakdown and any(finding.test for finding in self.breakdown.findings)
+            return Step.FIX if has_a_repair and not header.compile_only else Step.SWEEP
         if self.fix:
             if self.fix.patched_files:
                 return Step.APPLY_PATCH
@@ -123,6 +161,7 @@ def answer(study: Study) -> Answer:
         if header.options.search and BASELINE in study.run.results
         else None,
         output_changes=output_changes(study) if header.options.explain_outputs else None,
+        diagnoses=diagnoses(study) if BASELINE in study.run.results else [],
     )
 
 

@@ -9,8 +9,11 @@ from hloprobe.analysis.blame.causes import blame
 from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.diff.changes import Comparison, diff_programs
 from hloprobe.analysis.diff.pairing import pair_up, signature
+from hloprobe.analysis.profile.memory import Memory, memory
+from hloprobe.analysis.profile.origins import Origins
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Study
+from hloprobe.dump.buffers import read_assignment
 from hloprobe.dump.events import Event
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, Stage, module_of, scan
 from hloprobe.dump.profile import kernel_times
@@ -33,6 +36,7 @@ class Entry:
     dumped: DumpedModule
     stage: Stage
     program: Program
+    calls: int = 1  # In a run of the workload, or in a trace of several modules.
 
     @property
     def name(self) -> str:
@@ -41,6 +45,16 @@ class Entry:
     def at(self, module: Module) -> Program:
         """Another stage of it."""
         return replace(self.program, module=module, times=None)
+
+    @cached_property
+    def origins(self) -> Origins:
+        return Origins(self.program)
+
+    @cached_property
+    def memory(self) -> Memory | None:
+        """None unless it is optimized, and was dumped with its buffer assignment."""
+        assignment = read_assignment(self.dumped) if self.stage.name == FINAL else None
+        return memory(self.program, self.origins, assignment) if assignment else None
 
     @cached_property
     def identity(self) -> Hashable:
@@ -66,6 +80,7 @@ class DumpDiff:
     only_before: list[Entry]
     only_after: list[Entry]
     culprits: list[Culprit]
+    pairs: list[tuple[Entry, Entry]]  # One for each comparison.
 
 
 def open_modules(where: str | Path, stage: str | None = None, module: str | None = None) -> Opened:
@@ -97,19 +112,26 @@ def open_modules(where: str | Path, stage: str | None = None, module: str | None
 
 
 def open_baseline(study: Study) -> Opened:
+    return open_setting(study, BASELINE)
+
+
+def open_setting(study: Study, setting: str) -> Opened:
     opened = Opened(str(study.run.path))
-    _add_run(opened, study, BASELINE, None)
+    _add_run(opened, study, setting, None)
     return opened
 
 
 def add_profile(opened: Opened, events: list[Event], name: str) -> None:
     """Gives each module the times of its busiest device."""
-    joined = False
+    calls = {}
     for entry in opened.entries:
         found = [t for t in kernel_times(events, entry.program.module) if t.total > t.unmatched]
         if found:
-            entry.program, joined = replace(entry.program, times=max(found, key=lambda t: t.total).kernels), True
-    if not joined:
+            busiest = max(found, key=lambda t: t.total)
+            entry.program, calls[entry] = replace(entry.program, times=busiest.kernels), busiest.calls
+    for entry, number in calls.items():
+        entry.calls = number if len(calls) > 1 else 1
+    if not calls:
         traced = ", ".join(sorted({event.module for event in events})[:8]) or "none"
         raise HloprobeError(
             f"{name} times no kernel of {opened.label}; its modules are: {traced}."
@@ -118,15 +140,19 @@ def add_profile(opened: Opened, events: list[Event], name: str) -> None:
     opened.host = None
 
 
-def diff_opened(before: Opened, after: Opened) -> DumpDiff:
-    if before.host != after.host and before.host and after.host:
-        for entry in before.entries + after.entries:
-            entry.program = replace(entry.program, times=None)  # Times from two machines do not compare.
+def paired(before: Opened, after: Opened) -> list[tuple[Entry | None, Entry | None]]:
     clues: list[Callable[[Entry], Hashable]] = [
         lambda entry: entry.identity,
         lambda entry: signature(entry.program.module),
     ]
-    pairs = pair_up(before.entries, after.entries, lambda entry: entry.name, clues)
+    return pair_up(before.entries, after.entries, lambda entry: entry.name, clues)
+
+
+def diff_opened(before: Opened, after: Opened) -> DumpDiff:
+    if before.host != after.host and before.host and after.host:
+        for entry in before.entries + after.entries:
+            entry.program = replace(entry.program, times=None)  # Times from two machines do not compare.
+    pairs = paired(before, after)
     comparisons = [
         Comparison(a.name, diff_programs(a.program, b.program), 1, str(n)) for n, (a, b) in enumerate(pairs) if a and b
     ]
@@ -147,6 +173,7 @@ def diff_opened(before: Opened, after: Opened) -> DumpDiff:
         [a for a, b in pairs if a and not b],
         [b for a, b in pairs if b and not a],
         sorted(culprits, key=lambda culprit: -culprit.excess_ms),
+        [(a, b) for a, b in pairs if a and b],
     )
 
 
@@ -154,7 +181,7 @@ def _add_run(opened: Opened, study: Study, setting: str, stage: str | None) -> N
     opened.host = study.run.header.machine.host
     for record, program in study.programs(setting):
         dumped = study.run.dumped(setting, record.id)
-        entry = Entry(dumped, dumped.stage(stage), program)
+        entry = Entry(dumped, dumped.stage(stage), program, study.calls(setting, record))
         if entry.stage.name != FINAL:
             entry.program = entry.at(entry.stage.read())
         opened.entries.append(entry)

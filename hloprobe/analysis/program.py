@@ -1,8 +1,10 @@
 """A module with what is known about it: where its ops came from, and what its kernels cost."""
 
+import math
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -14,6 +16,8 @@ from hloprobe.run.records import SourceOp
 
 Span = tuple[str, int, int, int, int]  # File, line, column, end line, end column.
 
+_CONTRACTIONS = {"dot": ("dot_general", "dot"), "convolution": ("convolution",)}
+_MAX_SEARCHED = 64
 _TAG = re.compile(r"\w*_hp\d+")
 
 
@@ -42,6 +46,19 @@ class Program:
         """Of the nodes of `flow`."""
         return self.flow.users()
 
+    @cached_property
+    def readers(self) -> dict[Kernel, list[Kernel]]:
+        """Of each kernel that another of its computation reads."""
+        made = {kernel.instruction: kernel for kernel in self.kernels}
+        readers = defaultdict(list)
+        for kernel in self.kernels:
+            for operand in dict.fromkeys(kernel.instruction.operands):
+                while operand.opcode in ("bitcast", "get-tuple-element") and operand.operands:
+                    operand = operand.operands[0]
+                if operand in made:
+                    readers[made[operand]].append(kernel)
+        return dict(readers)
+
     def seconds(self, kernel: Kernel) -> float:
         return (self.times or {}).get(kernel.name, 0.0)
 
@@ -64,7 +81,32 @@ class Program:
                 if not found[node] and node.opcode not in ("constant", "parameter", "tuple"):
                     near = (n for n in neighbours[node] if n.opcode not in ops.CONTROL_FLOW)
                     found[node] = next((found[n] for n in near if found[n]), "")
+                    if node.opcode in _CONTRACTIONS and neighbours is self.users and found[node]:
+                        found[node] = self._contraction_before(found[node], node) or found[node]
         return found
+
+    def _contraction_before(self, tag: str, made: Instruction) -> str | None:
+        """Passes rebuild batched products without their tags, and these are too costly to give to a neighbour."""
+        pending = [tag]
+        for path in pending:
+            calls, _, own = path.rpartition("/")
+            op, prefix = self.tags[own], f"{calls}/" if calls else ""
+            if op.op in _CONTRACTIONS[made.opcode] and tensor_elements(op.type) == made.shape.elements:
+                return path
+            if op.callee in self._returns:
+                before = [f"{path}/{self._returns[op.callee]}"]
+            else:
+                before = [prefix + operand for operand in op.operands if operand]
+                if calls and "" in op.operands:  # It reads an argument of its function.
+                    outer, _, call = calls.rpartition("/")
+                    before += (f"{outer}/{operand}".lstrip("/") for operand in self.tags[call].operands if operand)
+            pending += (other for other in before if other not in pending and len(pending) < _MAX_SEARCHED)
+        return None
+
+    @cached_property
+    def _returns(self) -> dict[str, str]:
+        """By function."""
+        return {op.function: tag for tag, op in self.tags.items() if op.op == "return" and not op.parent}
 
     def place(self, instruction: Instruction) -> str | None:
         """The user's line, or else the scope, that an instruction's own metadata leads to."""
@@ -91,15 +133,21 @@ class Program:
 
     def span_of_tag(self, tag: str) -> Span | None:
         """The innermost frame that is the user's. An op in a library's function has none, so its caller's."""
-        chain = self.source_ops(tag)[::-1]
-        for op in chain:
+        return next(self.stack_of_tag(tag), None)
+
+    def stack_of_tag(self, tag: str) -> Iterator[Span]:
+        """The user's frames, innermost first."""
+        for op in self.chain(tag):
             # A function that is traced once keeps the stack of its first caller, whoever calls it later.
             borrowed = self._call_frames.get(op.function, set())
-            if own := next((f for f in op.frames if f not in borrowed and not Frame(*f[:2]).in_library), None):
-                return own
-            if op is chain[-1] and op.function in self._callers and len(chain) < 32:
-                chain.append(self.tags[self._callers[op.function]])
-        return None
+            yield from (frame for frame in op.frames if frame not in borrowed and not Frame(*frame[:2]).in_library)
+
+    def chain(self, tag: str) -> list[SourceOp]:
+        """The op, then the calls that lead to it. Where the tag names none, its function's first."""
+        chain = self.source_ops(tag)[::-1]
+        while chain and chain[-1].function in self._callers and len(chain) < 32:
+            chain.append(self.tags[self._callers[chain[-1].function]])
+        return chain
 
     def near_place(self, instruction: Instruction) -> str | None:
         """As `place`, but an op without metadata takes its neighbours'."""
@@ -138,6 +186,10 @@ class Program:
 
 def short_path(file: str, directory: str) -> str:
     return file.removeprefix(directory.rstrip(os.sep) + os.sep) if directory.strip(os.sep) else file
+
+
+def tensor_elements(tensor_type: str) -> int:
+    return math.prod(int(size) for size in re.findall(r"(\d+)x", tensor_type))
 
 
 def _scope(op_name: str) -> str | None:

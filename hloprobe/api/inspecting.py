@@ -2,22 +2,24 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hloprobe import policy
 from hloprobe.analysis.dumps import Entry, Opened, open_modules
-from hloprobe.analysis.lint import operators, rules
+from hloprobe.analysis.lint import operators, rules, script
 from hloprobe.analysis.lint.allow_list import read_allow_list
-from hloprobe.analysis.lint.findings import Finding, Subject
+from hloprobe.analysis.lint.findings import Finding, subjects
 from hloprobe.analysis.program import short_path
 from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FINAL, FIRST, Stage
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder, is_run
-from hloprobe.run.records import BASELINE, Options
+from hloprobe.run.records import Options
 
 # Larger unoptimized files are linted as they are; compiling one takes many minutes.
 MAX_COMPILED_INSTRUCTIONS = 10_000
@@ -30,11 +32,12 @@ class Input:
     target: str | None = None
     python: str | None = None
     module: str | None = None
+    script: Sequence[str] = ()  # A command, in place of the path.
 
     @property
     def needs_compiling(self) -> bool:
         path = Path(self.path)
-        if self.target or self.python or (path / "saved_model.pb").is_file():
+        if self.script or self.target or self.python or (path / "saved_model.pb").is_file():
             return True
         if path.exists():
             return path.suffix in (".py", ".mlir", ".mlirbc", ".stablehlo")
@@ -67,12 +70,14 @@ def inspected(
 
     options = Options(timeout=None if given.needs_compiling else _COMPILE_SECONDS)
     pythons = [given.python] if given.python else []
-    request = measuring.request_for("passes", given.path, [], options, pythons, given.target, module=given.module)
+    request = measuring.request_for(
+        "passes", given.path, given.script, options, pythons, given.target, module=given.module
+    )
     with measuring.compiled(request, say) as executor:
         if reasons and executor.run.platform.logs_fusion_reasons:
             compiling.keep_fusion_log(executor.workers)
         opened = open_modules(executor.run.path, stage)
-        opened.label = given.path
+        opened.label = given.path or shlex.join(given.script)
         yield Inspected(opened, Study(executor.run))
 
 
@@ -89,7 +94,9 @@ def lint(given: Input, allow: Path | None, stage: str | None, say: Say) -> tuple
         as_given = found
         if found.study is None and len(found.opened.entries) == 1 and found.opened.entries[0].stage.name == FIRST:
             found = _optimized(stack, given, found, say)
-        findings = [finding for entry in found.opened.entries for finding in rules.findings(_subject(found, entry))]
+        findings = [finding for subject in subjects(found.opened, found.study) for finding in rules.findings(subject)]
+        findings += script.recompiled(found.study.run) if found.study else []
+        findings = [f for f in findings if f.share >= policy.FINDING_SHARE or f.rule in rules.EXPLANATIONS]
         for entry in as_given.opened.entries if allowed else ():
             program = entry.at((entry.dumped.stage(stage) if stage else _earliest(entry, given)).read())
             findings += operators.unsupported_op(program, allowed or {}, as_given.sources)
@@ -122,17 +129,6 @@ def _optimized(stack: ExitStack, given: Input, unoptimized: Inspected, say: Say)
     return found
 
 
-def _subject(found: Inspected, entry: Entry) -> Subject:
-    first = entry.dumped.stages[0]
-    unoptimized = entry.at(first.read()) if first.name == FIRST and first != entry.stage else None
-    names: Sequence[str] = [parameter.op_name for parameter in entry.program.module.entry.parameters]
-    result = found.study.run.results.get(BASELINE) if found.study else None
-    if found.study and found.study.run.header.source["kind"] == "file":
-        names = []  # Its parameters go by position.
-    passes, needs = (result.passes, found.study.barrier_needs) if result and found.study else ((), ())
-    return Subject(entry, entry.stage.name == FINAL, unoptimized, passes, list(names), needs)
-
-
 def _rejected(message: str, target: str) -> Finding:
     lines = [
         f"{short_path(file, os.getcwd())}:{line}" for file, line in re.findall(r'File "(.+?)", line (\d+)', message)
@@ -147,4 +143,5 @@ def _rejected(message: str, target: str) -> Finding:
         remedy,
         None,
         1.0,
+        costs=None,
     )

@@ -26,15 +26,17 @@ from hloprobe.progress import Say, say_nothing
 from hloprobe.report.run_documents import patch
 from hloprobe.run.folder import RunFolder, is_run, write_whole
 from hloprobe.run.records import Options
-from hloprobe.strategies import compare, fix, plan
+from hloprobe.strategies import compare, fix, numerics, plan, profile
 from hloprobe.strategies import sweep as sweeping
 from hloprobe.strategies.context import Context
 from hloprobe.worker.protocol import Refusal
 
 _STRATEGIES: dict[str, Callable[[Context], None]] = {
+    "profile": profile.profile,
     "sweep": sweeping.sweep,
     "compare": compare.compare,
     "fix": fix.fix,
+    "numerics": numerics.numerics,
 }
 _log = logging.getLogger(__name__)
 
@@ -119,7 +121,11 @@ def request_for(
             raise HloprobeError(
                 "--target needs a workload or an HLO file. Dump the script's HLO with --xla_dump_to, and give that."
             )
-    elif workload and is_run(Path(workload)) and (resume or kind == "fix"):
+    elif (
+        workload
+        and is_run(Path(workload))
+        and (resume or kind in ("fix", "numerics") or opening.is_a_first_look(Path(workload)))
+    ):
         folder, resume = opening.copied(Path(workload), folder), True
     elif workload:
         source = workloads.named(workload, module, inputs)

@@ -17,7 +17,7 @@ from hloprobe.api.views import CHANGE_COLUMNS, KERNEL_COLUMNS, Culprit, PathLike
 from hloprobe.errors import HloprobeError
 from hloprobe.report import documents, phrases, rows
 from hloprobe.report.headline import headline
-from hloprobe.report.run_documents import run_document
+from hloprobe.report.run_documents import run_document, run_profile_document
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE
 
@@ -157,6 +157,10 @@ class Run(Tables):
     @cached_property
     def _document(self) -> dict[str, Any]:
         return run_document(self._answer)
+
+    @cached_property
+    def _profile_document(self) -> dict[str, Any]:
+        return run_profile_document(self._answer)
 
     def __repr__(self) -> str:
         return " ".join(headline(self._answer))

@@ -9,13 +9,14 @@ import typer
 from hloprobe.cli import output
 from hloprobe.errors import HloprobeError, remedy_for
 
-COMMANDS = ("sweep", "fix", "compare", "lint", "why", "passes", "show", "diff", "report", "repro", "check", "doctor")
+TAKE_A_SCRIPT = ("profile", "sweep", "fix", "numerics", "compare", "lint")
+COMMANDS = (*TAKE_A_SCRIPT, "why", "passes", "show", "diff", "report", "repro", "check", "doctor")
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     # What follows `--` is the user's script with its own options, and is not ours to parse.
-    at = arguments.index("--") if "--" in arguments and arguments[0] in COMMANDS[:3] else len(arguments)
+    at = arguments.index("--") if "--" in arguments and arguments[0] in TAKE_A_SCRIPT else len(arguments)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_top)
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
@@ -41,4 +42,4 @@ def _top(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Find the XLA fusion that made your model slow. Start with: hloprobe sweep model.py"""
+    """Find what makes your model slow under XLA. Start with: hloprobe profile model.py"""

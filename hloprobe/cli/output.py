@@ -14,7 +14,7 @@ _STYLES = {
     r"(?m)(?<=  )faster\b|^Fix: .*|^  Proven": "bold blue",
     r"(?<=  )(slower|failed|timeout)\b": "red",
     r"(?m)(?<=  )differs\b|^Note:": "yellow",
-    r"(?m)^Regressed: .*": "bold",
+    r"(?m)^(Regressed|Verdict): .*": "bold",
 }
 
 

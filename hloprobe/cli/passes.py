@@ -23,8 +23,9 @@ def passes(
 ) -> None:
     """List the passes that ran and what each did."""
     from hloprobe.analysis.passes import timeline
+    from hloprobe.analysis.profile.breakdown import Breakdown
     from hloprobe.api import inspecting
-    from hloprobe.report import documents, terminal_dumps, text
+    from hloprobe.report import documents, terminal_dumps, terminal_profile, text
 
     given = inspecting.Input(subject, target, python, module)
     with out.progress() as say, inspecting.inspected(given, say) as found:
@@ -36,6 +37,11 @@ def passes(
             for event in timeline.follow_name(entry.dumped, (follow or "").lstrip("%"), [])
         ]
         listed = documents.run_passes(found.study) if found.study else documents.dump_passes(steps)
+        beyond = (
+            terminal_profile.compile_paragraphs(Breakdown(found.opened, found.study))
+            if found.study and not (json or follow)
+            else []
+        )
     if follow and not life:
         raise HloprobeError(
             f"No stage of {subject} has an instruction named `{follow}`. `hloprobe show` lists the kernels."
@@ -46,7 +52,9 @@ def passes(
             return text.table(
                 ["module", "after", follow], [[event["module"], event["pass"], event["what"]] for event in life]
             )
-        return terminal_dumps.passes_text(listed, show_all) if found.study else terminal_dumps.timeline_text(steps)
+        if found.study is None:
+            return terminal_dumps.timeline_text(steps)
+        return text.joined([terminal_dumps.passes_text(listed, show_all), *beyond])
 
     out.warn(f"Not loaded: {problem}" for problem in dict.fromkeys(problems))
     out.emit(

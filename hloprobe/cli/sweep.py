@@ -28,6 +28,9 @@ def sweep(
     bind: Annotated[
         list[str] | None, typer.Option(metavar="ARG[,ARG]", help="A setting with these arguments as constants.")
     ] = None,
+    donate: Annotated[
+        list[str] | None, typer.Option(metavar="ARG[,ARG]", help="A setting whose outputs overwrite these arguments.")
+    ] = None,
     threads: Annotated[
         str, typer.Option(metavar="1,2", help="One setting for each number of cores.", show_default=False)
     ] = "",
@@ -41,7 +44,7 @@ def sweep(
         str, typer.Option(metavar="WHAT", help="For --search: time, compile-time or memory.")
     ] = "time",
     explain_outputs: Annotated[
-        bool, typer.Option("--explain-outputs", help="Find the pass that changes a result.")
+        bool, typer.Option("--explain-outputs", help="Also say whether the baseline is right, as `numerics` does.")
     ] = False,
     target: shared.Target = None,
     python: shared.Python = None,
@@ -78,6 +81,7 @@ def sweep(
         flags=tuple(flag or ()),
         cuts=tuple(cut or ()),
         bind=tuple(bind or ()),
+        donate=tuple(donate or ()),
         threads=tuple(map(int, counts)),
         env=tuple(env or ()),
         tolerance=tolerance,

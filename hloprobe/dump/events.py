@@ -5,8 +5,8 @@ import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from hloprobe.dump.xplane import RawEvent
 
@@ -115,3 +115,22 @@ def chrome_events(text: str) -> Iterator[RawEvent]:
             plane = plane[max(plane.find("/device:"), 0) :]
             line = lines.get((row["pid"], row.get("tid")), "")
             yield RawEvent(plane, line, row["name"], start, start + row.get("dur", 0) / 1e6, row.get("args", {}))
+
+
+def chrome_trace(raw: Iterable[RawEvent]) -> dict[str, Any]:
+    """The other way: what Perfetto opens."""
+    planes: dict[str, int] = {}
+    lines: dict[tuple[int, str], int] = {}
+    rows = []
+    for event in raw:
+        pid = planes.setdefault(event.plane, len(planes) + 1)
+        tid = lines.setdefault((pid, event.line), len(lines) + 1)
+        times = {"ts": event.start * 1e6, "dur": (event.end - event.start) * 1e6}
+        stats = {key: str(value) for key, value in event.stats.items() if value not in (None, "")}
+        rows.append({"ph": "X", "pid": pid, "tid": tid, "name": event.name, **times, "args": stats})
+    rows += ({"ph": "M", "pid": pid, "name": "process_name", "args": {"name": name}} for name, pid in planes.items())
+    rows += (
+        {"ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": name}}
+        for (pid, name), tid in lines.items()
+    )
+    return {"traceEvents": rows}

@@ -70,6 +70,8 @@ class DumpedModule:
     def sibling(self, ending: str) -> Path | None:
         """Another file that XLA wrote about this module."""
         path = self.stages[-1].path
+        if not _FILE.fullmatch(path.name):
+            return None
         stem = path.name[: path.name.lower().index("module_")] + f"module_{self.number:04d}."
         beside = (p for p in sorted(path.parent.iterdir()) if p.name.startswith(stem))
         return next((p for p in beside if p.name.removesuffix(".gz").endswith(ending)), None)

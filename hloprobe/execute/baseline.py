@@ -17,16 +17,19 @@ from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, Result, Setting, Status
 
 
-def compile_baseline(workers: Workers) -> None:
-    """A resumed run compiles it too, for its outputs and to see that the compiler still gives the same program."""
+def compile_baseline(workers: Workers, only_once: bool = False) -> None:
+    """A resumed run compiles it too, for its outputs and to see that the compiler still gives the same program.
+
+    With `only_once`, its worker is kept, and no second compile asks which passes change it.
+    """
     run = workers.run
     _choose_common_flags(run)
-    result, changing = _attempt(workers)
+    result, changing = _attempt(workers, only_once)
     if result.status is Status.FAILED and capturing.run_again_each_time(run, "replay failed"):
-        result, changing = _attempt(workers)
+        result, changing = _attempt(workers, only_once)
         capturing.note_live(run, "they need something that the script sets up")
     while _ask_for_fewer_estimates(run, result.message):
-        result, changing = _attempt(workers)
+        result, changing = _attempt(workers, only_once)
     if result.status is not Status.OK:
         raise BaselineError(
             f"The baseline failed, with nothing disabled:\n\n{result.message}{_place_in(run, result.message)}"
@@ -37,26 +40,45 @@ def compile_baseline(workers: Workers) -> None:
         why = f"two calls of the baseline disagree ({outputs.detail})" if outputs.count else "there are none"
         run.note(f"Outputs were not compared, because {why}. A faster setting may be computing something else.")
         result = replace(result, outputs=None)
-    if BASELINE not in run.results:
-        logged = tuple(replace(record, changed=as_filename(record.name) in changing) for record in result.passes)
-        dumped = tuple(PassRecord(name, 1, pipeline=False, changed=True) for name in changing)
-        run.add_result(replace(result, passes=logged or dumped))
+    if changing is not None:
+        run.add_result(_with_changing(run.results.get(BASELINE, result), changing))
+    elif BASELINE not in run.results:
+        run.add_result(result)
 
 
-def _attempt(workers: Workers) -> tuple[Result, list[str]]:
+def find_changing_passes(workers: Workers) -> None:
+    """For a run that has so far done without them."""
+    if not _knows_changing_passes(workers.run):
+        changing = changing_passes(workers, workers.run.setting(BASELINE))
+        workers.run.add_result(_with_changing(workers.run.results[BASELINE], changing))
+
+
+def _knows_changing_passes(run: RunFolder) -> bool:
+    return BASELINE in run.results and any(record.changed is not None for record in run.results[BASELINE].passes)
+
+
+def _with_changing(result: Result, changing: list[str]) -> Result:
+    logged = tuple(replace(record, changed=as_filename(record.name) in changing) for record in result.passes)
+    dumped = tuple(PassRecord(name, 1, pipeline=False, changed=True) for name in changing)
+    return replace(result, passes=logged or dumped)
+
+
+def _attempt(workers: Workers, only_once: bool) -> tuple[Result, list[str] | None]:
     """Its result and, from a second compile beside it, the passes that change it."""
     [baseline] = workers.run.plan([Setting(BASELINE)])
     results: list[Result | None] = []
     changing: list[str] = []
-    steps: list[Callable[[], None]] = [lambda: results.append(compile_setting(workers, baseline))]
-    if BASELINE not in workers.run.results:
+    steps: list[Callable[[], None]] = [
+        lambda: results.append(compile_setting(workers, baseline, keep_worker=only_once))
+    ]
+    if not (only_once or _knows_changing_passes(workers.run)):
         steps.append(lambda: changing.extend(changing_passes(workers, baseline)))
     try:
         list(workers.side_by_side(lambda step: step(), steps))
     except Crowded as error:
         raise BaselineError(f"The baseline found no room on the device. Stop other work on it.\n\n{error}") from None
     assert results[0], "only a budget leaves a compile without a result"
-    return results[0], changing
+    return results[0], changing if len(steps) > 1 else None
 
 
 def _choose_common_flags(run: RunFolder) -> None:

@@ -45,7 +45,10 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
             raise HloprobeError(f"{folder} has lost the captured program. Start a new run.")
         say(f"Capturing {workloads.title(source)}", keep=True)  # The workload's own prints follow.
         shutil.rmtree(folder, ignore_errors=True)
-        manifest = in_process(source, folder) if in_process else _in_worker(workers, python, folder)
+        manifest = in_process(source | _purpose(run), folder) if in_process else _in_worker(workers, python, folder)
+        if manifest["source"].get("compile_only") and run.has_device:
+            source["compile_only"] = True
+            run.note("The workload gives shapes in place of arrays, so it was compiled and not run.")
         if source["kind"] == "object" and manifest["live"]:
             raise HloprobeError(
                 f"This function cannot run in another process: {manifest['live']}."
@@ -55,7 +58,7 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
         _keep_sources(run, number)
         for note in manifest["notes"]:
             run.note(note)
-    if "XLA_FLAGS" in run.captures[0].env:
+    if "XLA_FLAGS" in run.captures[0].env and run.manifest(0).get("overwrites_flags", True):
         run.note(
             "The workload overwrites XLA_FLAGS, which would undo an ablation made in the shell."
             f" Each setting's flags were added to its own: {run.captures[0].env['XLA_FLAGS']}"
@@ -98,6 +101,15 @@ def note_live(run: RunFolder, why: str) -> None:
         )
 
 
+def _purpose(run: RunFolder) -> dict[str, bool]:
+    kind = run.header.kind
+    return {
+        "accepts_shapes": kind in ("profile", "passes"),
+        "seeks_nan": kind == "numerics",
+        "may_fail": kind == "numerics" or run.header.options.explain_outputs,
+    }
+
+
 def _as_recorded(manifest: dict[str, Any]) -> dict[str, Any]:
     environment = manifest["environment"]
     return manifest | {"environment": environment | {"platform": platforms.recorded_name(environment["platform"])}}
@@ -118,7 +130,7 @@ def _check_target(workers: Workers) -> None:
 
 def _in_worker(workers: Workers, python: str, folder: Path, changes: dict[str, Any] | None = None) -> dict[str, Any]:
     run, timeout = workers.run, workers.run.header.options.timeout
-    source = workloads.for_worker(run.header.source, workers.scratch, run.note) | (changes or {})
+    source = workloads.for_worker(run.header.source, workers.scratch, run.note) | _purpose(run) | (changes or {})
     limit = timeout + START_UP_SECONDS if timeout else policy.BASELINE_LIMIT
     # A fresh import, since the workload may set variables that importing the framework reads.
     with workers.nursery(python, None, {}).spawn({}, show_prints=not changes) as worker:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from hloprobe.analysis.diff.pairing import stem
-from hloprobe.dump import decisions
+from hloprobe.dump import buffers, decisions
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, scan, short_name
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.processes import WorkerFailed
@@ -15,7 +15,6 @@ from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import ModuleRecord, Setting, Status
 
 _TEMPORARY = re.compile(r"^allocation \d+:.*?size (\d+),.*preallocated-temp", re.M)
-_ASSIGNMENT = "buffer-assignment.txt"
 
 
 class WorkerDump:
@@ -42,11 +41,11 @@ class WorkerDump:
             return False
         try:
             hlo = next(self.folder.glob(f"*{FINAL}.txt")).read_bytes()
-            buffers = next(self.folder.glob(f"*{FINAL}-{_ASSIGNMENT}")).read_bytes()
+            assignment = next(self.folder.glob(f"*{FINAL}-{buffers.ASSIGNMENT}")).read_bytes()
         except (StopIteration, FileNotFoundError):
             return False
         # New versions write their options next, and old ones end the assignment with its totals.
-        is_written = any(self.folder.glob("*.debug_options")) or b"Total bytes used" in buffers
+        is_written = any(self.folder.glob("*.debug_options")) or b"Total bytes used" in assignment
         return is_written and b"\nENTRY " in hlo and hlo.rstrip().endswith(b"\n}")
 
     def modules(self, unit: str) -> list[tuple[str, DumpedModule]]:
@@ -75,7 +74,7 @@ class WorkerDump:
                 # TensorFlow's own name for a module is some 200 characters of hashes.
                 name = unit.name if module_id == unit.id else module.name.partition("__Xla")[0]
                 records.append(ModuleRecord(module_id, name, unit.id, fingerprint(module), module.has_elided_constants))
-                if assignment := dumped.sibling(_ASSIGNMENT):
+                if assignment := dumped.sibling(buffers.ASSIGNMENT):
                     temporaries.append(sum(map(int, _TEMPORARY.findall(assignment.read_text(errors="replace")))))
                 if self._setting.name not in self._run.results:
                     self._keep_ends(module_id, dumped)
@@ -86,8 +85,7 @@ class WorkerDump:
             for module_id, module in self.modules(unit.id):
                 steps = [stage.path for stage in module.stages if stage.step is not None]
                 for path in filter(None, [*steps, module.sibling(decisions.GPU_FILE)]):
-                    kept = self._kept_folder(module_id) / f"{short_name(path, module_id)}.gz"
-                    write_whole(kept, gzip.compress(path.read_bytes(), 3, mtime=0))
+                    self._keep_packed(module_id, path)
 
     def changing_passes(self) -> list[str]:
         """From a dump after every pass: those that changed the program, named as in its files."""
@@ -105,6 +103,12 @@ class WorkerDump:
         has_own_input = self._setting.is_baseline or recipe.cuts or recipe.bound_arguments or recipe.capture
         for stage in [dumped.stages[0], dumped.stages[-1]] if has_own_input else dumped.stages[-1:]:
             write_whole(self._kept_folder(module_id) / short_name(stage.path, module_id), stage.path.read_bytes())
+        for path in filter(None, map(dumped.sibling, buffers.FILES)):
+            self._keep_packed(module_id, path)
+
+    def _keep_packed(self, module_id: str, path: Path) -> None:
+        kept = self._kept_folder(module_id) / f"{short_name(path, module_id)}.gz"
+        write_whole(kept, gzip.compress(path.read_bytes(), 3, mtime=0))
 
     def _kept_folder(self, module_id: str) -> Path:
         return self._run.setting_path(self._setting.name) / "hlo" / module_id

@@ -4,9 +4,10 @@ import filecmp
 import logging
 import re
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from hloprobe.analysis.wording import size
 from hloprobe.dump import decisions, logs
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import flags
@@ -23,12 +24,17 @@ _log = logging.getLogger(__name__)
 
 
 def compile_setting(
-    workers: Workers, setting: Setting, seconds_left: float | None = None, needs_code: NeedsCode | None = None
+    workers: Workers,
+    setting: Setting,
+    seconds_left: float | None = None,
+    needs_code: NeedsCode | None = None,
+    keep_worker: bool = False,
 ) -> Result | None:
     """None if the budget stopped it: one slow compile must not take the time of all the others."""
     limits = workers.limits
     limit = limits.compile if seconds_left is None else min(limits.compile, max(seconds_left, limits.fair_compile))
-    with _dump(workers, setting, "") as dump, workers.spawn(setting, flags.dumping(dump.folder, False)) as worker:
+    with _dump(workers, setting, "") as dump, ExitStack() as stack:
+        worker = stack.enter_context(workers.spawn(setting, flags.dumping(dump.folder, False)))
         start = time.monotonic()
         try:
             result = _compile(workers, worker, setting, dump, limit, needs_code)
@@ -40,6 +46,7 @@ def compile_setting(
         try:
             if setting.is_baseline:
                 result = replace(result, passes=tuple(logs.passes(logs.our_part(worker.log))))
+                _stay_within_memory(workers, result)
             else:
                 _check_occurrences(workers.run, setting, worker)
             if workers.run.has_device and result.has_code:
@@ -49,6 +56,9 @@ def compile_setting(
             return replace(result, status=failed.status, message=failed.message)
         if setting.is_baseline:
             limits.baseline_compile, workers.room.baseline_memory = seconds, worker.memory
+        if keep_worker:
+            workers.kept = worker
+            stack.pop_all()
         return result
 
 
@@ -129,6 +139,18 @@ def _compile(
     )
 
 
+def _stay_within_memory(workers: Workers, baseline: Result) -> None:
+    """A program that is too large to run is still worth reading."""
+    run, free = workers.run, workers.room.free_bytes
+    # Not its arguments and outputs, which a donation would count twice.
+    if run.has_device and not run.rounds and free is not None and (baseline.temp_bytes or 0) > free:
+        run.header.source["compile_only"] = True
+        run.note(
+            f"The program needs {size(baseline.device_bytes or baseline.temp_bytes or 0)}, and {size(free)} are free,"
+            " so it was compiled and not run."
+        )
+
+
 def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: Result) -> messages.Outputs | None:
     run, limits = workers.run, workers.limits
     if not setting.is_baseline:
@@ -137,12 +159,19 @@ def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: R
         if not _can_compare_outputs(run, setting):
             worker.ask(messages.Call(setting.name), limits.call)  # It may still hang or crash.
             return None
-    folder, start = str(workers.scratch / "outputs"), time.monotonic()
+    folder, start = str(workers.references.folder), time.monotonic()
     message = messages.CheckOutputs(setting.name, folder, setting.is_baseline, run.header.options.tolerance)
     outputs = worker.ask(message, limits.call)
     if setting.is_baseline:
         limits.baseline_call = (time.monotonic() - start) / 2
-    return outputs
+        return outputs
+    # A second process cannot have a device that takes one at a time.
+    steps = () if workers.room.takes_turns else (workers.references.add_movement, workers.references.add_results)
+    for add in steps:
+        if not outputs.within and outputs.is_steady and not (outputs.accuracy and outputs.accuracy.is_within_noise):
+            add()
+            outputs = worker.ask(message, limits.call)
+    return replace(outputs, within=True) if outputs.accuracy and outputs.accuracy.is_within_noise else outputs
 
 
 def _can_compare_outputs(run: RunFolder, setting: Setting) -> bool:

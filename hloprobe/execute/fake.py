@@ -16,7 +16,8 @@ from hloprobe.hlo.parser import parse
 from hloprobe.run import records
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, ModuleRecord, Options, Profile, Result, Round, Samples, Setting, Status
-from hloprobe.worker.messages import Outputs
+from hloprobe.worker.evidence import Accuracy, Examination, Taps
+from hloprobe.worker.messages import DeviceLimits, Outputs
 
 UNIT, CALLS_A_ROUND = "jit_fn", 3
 # The share of a compile that comes before its optimized HLO.
@@ -35,6 +36,7 @@ class Script:
     temp_bytes: int = 0
     fails: bool = False
     same_outputs: bool = True
+    accuracy: Accuracy | None = None  # If they are not the same.
     changing_passes: frozenset[str] = frozenset()
 
 
@@ -48,6 +50,8 @@ class FakeExecutor:
     sample_seconds: float = 0.0  # and each setting in it.
     compiles_at_once: int = 1
     of_region: Callable[[Sequence[str]], "FakeExecutor | None"] = lambda tags: None
+    limits: DeviceLimits | None = None
+    examination: Examination = field(default_factory=lambda: Examination(UNIT))
     clock: float = 0.0
     compiled: list[str] = field(default_factory=list)
     rounds_of: Counter[str] = field(default_factory=Counter)
@@ -95,6 +99,21 @@ class FakeExecutor:
                 )
         yield round_
 
+    def profile(self) -> Iterator[Round]:
+        return self.time([], (), {BASELINE})
+
+    def device_limits(self) -> DeviceLimits | None:
+        return self.limits
+
+    def examine(self, seconds: float) -> Iterator[Examination]:
+        yield self.examination
+
+    def tap(self, names: dict[str, dict[str, str]], step: int | None, path: str) -> Taps:
+        return Taps(path, [], 0.0, True, [tag for tags in names.values() for tag in tags])
+
+    def find_changing_passes(self) -> None:
+        """Its passes are scripted."""
+
     def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
         seconds = {s.name: self.script_of(s).compile_seconds for s in [self.run.setting(BASELINE), *settings]}
         self.clock += sum(seconds.values())
@@ -126,7 +145,11 @@ class FakeExecutor:
             return result
         self.clock += (1 - HLO_SHARE) * script.compile_seconds
         self.compiled.append(setting.name)
-        outputs = Outputs(0.0, True, "", 1) if script.same_outputs else Outputs(0.5, False, "output 0 is off", 1)
+        outputs = (
+            Outputs(0.0, True, "", 1)
+            if script.same_outputs
+            else Outputs(0.5, False, "output 0 is off", 1, accuracy=script.accuracy)
+        )
         seconds = script.compile_seconds
         return replace(result, has_code=True, outputs=outputs, compile_seconds=seconds, compile_cpu_seconds=seconds)
 

@@ -2,14 +2,17 @@
 
 import time
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from hloprobe.dump.folder import as_filename
-from hloprobe.execute import capturing, compiling, regions, required_passes
+from hloprobe.execute import baseline, capturing, compiling, device_limits, profiling, regions, required_passes
 from hloprobe.execute.protocol import NeedsCode, Work
 from hloprobe.execute.room import Crowded
 from hloprobe.execute.timing import Timer
 from hloprobe.execute.workers import Workers
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
+from hloprobe.worker.evidence import Examination, Taps
+from hloprobe.worker.messages import DeviceLimits
 
 
 class LocalExecutor:
@@ -60,6 +63,24 @@ class LocalExecutor:
         self, settings: Sequence[Setting], confirming: Collection[str], profiled: Collection[str]
     ) -> Iterator[Round]:
         return self._timer.rounds(settings, confirming, profiled)
+
+    def profile(self) -> Iterator[Round]:
+        worker = self.workers.kept
+        assert worker, "the run was opened for one compile"
+        yield from self._timer.rounds_in(worker)
+        profiling.keep_traces(self.workers)
+
+    def device_limits(self) -> DeviceLimits | None:
+        return device_limits.measured(self.workers)
+
+    def examine(self, seconds: float) -> Iterator[Examination]:
+        return self.workers.references.examine(seconds)
+
+    def tap(self, names: dict[str, dict[str, str]], step: int | None, path: str) -> Taps:
+        return self.workers.references.tap(names, step, Path(path))
+
+    def find_changing_passes(self) -> None:
+        baseline.find_changing_passes(self.workers)
 
     def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
         yield self._timer.compile_round(settings)

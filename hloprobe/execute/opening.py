@@ -32,6 +32,9 @@ DEFAULT_FOLDER = Path("hloprobe-runs")
 _LIMITS = ("budget", "timeout")
 # These say what `fix` should try, so it may change them in a run that it adds to.
 _CHOICES = ("cuts", "flags")
+_TAPS = ("taps", "tap_step", "tap_file")
+# These commands compile once, and any other can go on from their runs.
+_FIRST_LOOKS = ("profile", "numerics")
 
 
 @dataclass
@@ -64,7 +67,7 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
             with Workers(run, os.environ) as workers:
                 capturing.capture(workers, say, request.in_process)
                 say("Compiling the baseline")
-                compile_baseline(workers)
+                compile_baseline(workers, only_once=run.header.kind in _FIRST_LOOKS)
                 if request.scheduler:
                     yield DaskExecutor(workers, started, request.scheduler, say)
                 else:
@@ -88,6 +91,10 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
                 keep=True,
             )
         raise
+
+
+def is_a_first_look(path: Path) -> bool:
+    return RunFolder(path).header.kind in _FIRST_LOOKS
 
 
 def copied(run: Path, output: Path | None) -> Path:
@@ -140,9 +147,13 @@ def _resumed(path: Path, request: Request) -> RunFolder:
     if request.pythons != header.pythons[: len(request.pythons)]:
         raise HloprobeError(f"{path} was measured with {header.pythons[0]}, not that interpreter. {start_anew}")
     extends = request.kind == "fix" and (header.kind == "sweep" or request.searches_anew)
+    starts_from = header.kind in _FIRST_LOOKS and request.kind not in (header.kind, "compare")
+    if request.kind == "numerics":
+        header.options = dataclasses.replace(header.options, taps=(), tap_step=None, tap_file=None)
     given = {k: v for k, v in vars(request.options).items() if v != getattr(defaults, k)}
     for name, value in given.items():
-        if name not in _LIMITS and value != getattr(header.options, name) and not (extends and name in _CHOICES):
+        may_change = starts_from or name in _LIMITS + _TAPS or (extends and name in _CHOICES)
+        if value != getattr(header.options, name) and not may_change:
             raise HloprobeError(f"{path} was started with other options ({name.replace('_', '-')}). {start_anew}")
     for file, text in run.sources.items():
         if request.source and os.path.isfile(file) and Path(file).read_text(errors="replace").split() != text.split():
@@ -150,18 +161,22 @@ def _resumed(path: Path, request: Request) -> RunFolder:
                 f"{file} has changed since {path} captured it."
                 " Start a new run, or give only the run to finish it as it was."
             )
-    if request.kind == "fix" and header.kind not in ("sweep", "fix"):
+    if request.kind == "fix" and header.kind == "compare":
         raise HloprobeError(f"{path} compares versions, and `fix` works on one. Give it the workload, with --python.")
     if extends:
         given["cuts"] = request.options.cuts
     header.options = dataclasses.replace(dataclasses.replace(header.options, budget=None), **given)
-    header.kind, header.complete = "fix" if extends else header.kind, False
+    header.kind, header.complete = (
+        request.kind if extends or starts_from or request.kind == "numerics" else header.kind,
+        False,
+    )
     run.save_header()
     return run
 
 
 def _identity(source: workloads.Source) -> workloads.Source:
     """A card goes by its name, since its spec may have been corrected since."""
+    source = {key: value for key, value in source.items() if key != "compile_only"}
     target = source.get("target")
     return {**source, "target": target["name"]} if target and target["name"] in offline.CARDS else source
 

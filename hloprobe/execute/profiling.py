@@ -1,14 +1,20 @@
 """Measures time per kernel and on the device, after a round's timed calls."""
 
+import gzip
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
+from hloprobe.dump import xplane
+from hloprobe.dump.events import chrome_trace
 from hloprobe.dump.profile import Trace, kernel_times, read_trace
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.processes import OutOfTime, Worker, WorkerFailed
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.kernels import kernels
+from hloprobe.run.folder import write_whole
 from hloprobe.run.records import Profile, Round, Setting
 from hloprobe.worker import messages
 
@@ -51,6 +57,16 @@ def trace(
         on_devices = [Profile(setting.name, record.id, t.device, t.kernels, t.unmatched) for t in times]
         profiles += on_devices or [Profile(setting.name, record.id, "", {}, 0.0)]
     return Traced(profiles, {unit: recorded.busy_seconds / calls for unit, recorded in traces.items()})
+
+
+def keep_traces(workers: Workers) -> None:
+    """The last trace of each unit: where XProf looks for it, and as JSON for Perfetto."""
+    for path in workers.scratch.glob("*.xplane.pb"):
+        if path.stat().st_size <= MAX_BYTES:
+            data, folder, unit = path.read_bytes(), workers.run.traces_path, path.name.partition(".")[0]
+            write_whole(folder / "plugins" / "profile" / unit / "host.xplane.pb", data)
+            text = msgspec.json.encode(chrome_trace(xplane.events(data)))
+            write_whole(folder / f"{unit}.trace.json.gz", gzip.compress(text, 1, mtime=0))
 
 
 def _record(

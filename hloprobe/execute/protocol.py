@@ -5,6 +5,8 @@ from typing import Protocol
 
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Result, Round, Setting
+from hloprobe.worker.evidence import Examination, Taps
+from hloprobe.worker.messages import DeviceLimits
 
 # Given what a compile has shown by its optimized HLO, whether to go on and generate code.
 NeedsCode = Callable[[Result], bool]
@@ -32,6 +34,21 @@ class Executor(Protocol):
         self, settings: Sequence[Setting], confirming: Collection[str], profiled: Collection[str]
     ) -> Iterator[Round]:
         """One sample of each setting beside the baseline. Those in `confirming` must be run as their user would."""
+
+    def profile(self) -> Iterator[Round]:
+        """Times and traces the baseline with no further compile, and keeps its trace."""
+
+    def device_limits(self) -> DeviceLimits | None:
+        """None if they could not be measured."""
+
+    def examine(self, seconds: float) -> Iterator[Examination]:
+        """Holds each unit of the baseline against the same ops run one by one, and searches for about this long."""
+
+    def tap(self, names: dict[str, dict[str, str]], step: int | None, path: str) -> Taps:
+        """Saves the values of these source ops, given by unit and tag, under these names."""
+
+    def find_changing_passes(self) -> None:
+        """Marks the passes that change the baseline, in a run that has done without that."""
 
     def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
         """One compile of each setting and of the baseline, with nothing else running."""

@@ -129,23 +129,12 @@ def _run(study: Study, culprit: Culprit, setting: Setting, tags: frozenset[str],
         files[name], size = slicing.anonymous_text(module), size or module.instruction_count
     options = {"xla_disable_hlo_passes": ",".join(setting.disabled)} if setting.disabled else {}
     options |= {name.lstrip("-"): value or "true" for name, _, value in (flag.partition("=") for flag in setting.flags)}
-    inherited = re.sub(r"--xla_dump\S*\s*", "", study.run.results[BASELINE].xla_flags).strip()
-    script = (resources.files("hloprobe.execute") / "repro_script.txt").read_text(encoding="utf-8")
-    values = {"FAST_MODULE": list(files)[-1], "FAST_OPTIONS": options, "BASE_FLAGS": inherited}
-    files["repro.py"] = re.sub(r"@(\w+)@", lambda slot: json.dumps(values[slot[1]]), script)
-    python = study.run.header.pythons[0]
+    values: dict[str, object] = {"FAST_MODULE": list(files)[-1], "FAST_OPTIONS": options}
+    files["repro.py"] = script_from(study, "repro_script.txt", values)
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text, encoding="utf-8")
-        done = subprocess.run(
-            [python if os.path.exists(python) else sys.executable, "repro.py", "--write-hlo"],
-            cwd=folder,
-            env={**offline_variables(), **os.environ, "XLA_FLAGS": ""},
-            capture_output=True,
-            text=True,
-            check=False,
-            preexec_fn=lambda: signal.alarm(SCRIPT_SECONDS),  # Holds even if we are killed.
-        )
+        done = run_script(study, folder, "--write-hlo")
         times = re.findall(r"([\d.]+) ms", done.stdout)
         if done.returncode or len(times) != 2:
             return last_words(done.stderr, 2) or f"the script ended with status {done.returncode}"
@@ -153,3 +142,22 @@ def _run(study: Study, culprit: Culprit, setting: Setting, tags: frozenset[str],
             name: Path(folder, name).read_text(encoding="utf-8") for name in ("fusions-slow.hlo", "fusions-fast.hlo")
         }
     return Reproducer(culprit, setting, files, size, original, float(times[0]), float(times[1]), done.stdout)
+
+
+def script_from(study: Study, template: str, values: dict[str, object]) -> str:
+    script = (resources.files("hloprobe.execute") / template).read_text(encoding="utf-8")
+    inherited = re.sub(r"--xla_dump\S*\s*", "", study.run.results[BASELINE].xla_flags).strip()
+    return re.sub(r"@(\w+)@", lambda slot: json.dumps((values | {"BASE_FLAGS": inherited})[slot[1]]), script)
+
+
+def run_script(study: Study, folder: str, *arguments: str) -> subprocess.CompletedProcess[str]:
+    python = study.run.header.pythons[0]
+    return subprocess.run(
+        [python if os.path.exists(python) else sys.executable, "repro.py", *arguments],
+        cwd=folder,
+        env={**offline_variables(), **os.environ, "XLA_FLAGS": ""},
+        capture_output=True,
+        text=True,
+        check=False,
+        preexec_fn=lambda: signal.alarm(SCRIPT_SECONDS),  # Holds even if we are killed.
+    )

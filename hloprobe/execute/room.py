@@ -49,6 +49,13 @@ class Room:
             return policy.MAX_PROCESSES
         return min(policy.MAX_PROCESSES, self.on_host(), self._on_device([BASELINE, *settings]) or self._most)
 
+    @property
+    def free_bytes(self) -> int | None:
+        """Where programs run. None for a device that cannot be asked."""
+        if self._run.platform.has_own_memory or self._run.platform.one_process:
+            return self._state.free_bytes if self._state else None
+        return free_memory()
+
     def on_host(self) -> int:
         return max(free_memory() // max(policy.MEMORY_MARGIN * self.baseline_memory, 1), 1)
 

@@ -48,6 +48,22 @@ class Timer:
             else:
                 yield round_
 
+    def rounds_in(self, worker: Worker) -> Iterator[Round]:
+        """Times and traces the baseline, which this worker holds. One profile can hold a stall, so it takes a few."""
+        baseline, start = self._run.setting(BASELINE), time.monotonic()
+        try:
+            worker.ask(messages.Warm(BASELINE), 2 * self._workers.limits.call)
+            for _ in range(policy.WINNER_PROFILES):
+                round_ = Round(platform.node())
+                self._alternate(round_, [baseline], lambda _, step: step(worker), policy.SLICE)
+                self._trace_apart(round_, self._trace(round_, {baseline: worker}, {BASELINE}))
+                yield round_
+                is_traced = all(profile.device for profile in round_.profiles)
+                if time.monotonic() - start > policy.PROFILE_SECONDS or not (is_traced and worker.is_alive):
+                    return
+        except WorkerFailed as failure:
+            raise BaselineError(f"The baseline failed while it was being timed:\n\n{failure}") from None
+
     def compile_round(self, settings: Sequence[Setting]) -> Round:
         """With no dump, and one at a time, unlike the compiles that gave the results."""
         round_ = Round(platform.node())
@@ -91,11 +107,14 @@ class Timer:
             # Where the device takes one process at a time, settings take turns in place of alternating.
             for together in [[setting] for setting in order] if self._workers.room.takes_turns else [order]:
                 hidden += self._in_own_processes(round_, together, to_profile)
+        self._trace_apart(round_, hidden)
+        return round_
+
+    def _trace_apart(self, round_: Round, hidden: list[Setting]) -> None:
         for setting in hidden:
             with self._workers.spawn(setting, self._run.platform.profile_flags) as worker:
                 load = partial(self._load, setting, reuse=False)
                 round_.profiles += profiling.trace(self._workers, round_, setting, worker, load).profiles
-        return round_
 
     def _in_one_process(self, round_: Round, settings: list[Setting], to_profile: set[str]) -> list[Setting]:
         """One thread pool and one heap serve every setting, so their luck drops out of the ratios."""

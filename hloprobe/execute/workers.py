@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from hloprobe.analysis.arguments import bound_parameters
 from hloprobe.dump.logs import PASS_LOGGING
 from hloprobe.execute import autotuning, flags
+from hloprobe.execute.examining import References
 from hloprobe.execute.limits import Limits
 from hloprobe.execute.processes import Nursery, Worker, WorkerFailed
 from hloprobe.execute.room import Crowded, Room
@@ -40,6 +41,8 @@ class Workers:
         self.run, self.limits = run, Limits(run.header.options)
         self.scratch = run.path.resolve() / "scratch"
         self.room = Room(run, environment)
+        self.kept: Worker | None = None  # The one that compiled the baseline, if it was to be kept.
+        self.references = References(self)
         self._environment = environment
         self._nurseries: dict[Hashable, Nursery] = {}
         self._lock, self._closed = threading.Lock(), False
@@ -74,9 +77,14 @@ class Workers:
             if self._closed:
                 raise KeyboardInterrupt
             if key not in self._nurseries:
-                preload = [".server", f".{framework}.replay"] if framework else [".server"]
+                preload = [".server", ".outputs", f".{framework}.replay"] if framework else [".server"]
                 target = (header.source.get("target") or {}).get("env", {})
-                logs = {**PASS_LOGGING, **{k: v for k, v in variables.items() if k == "TF_CPP_VMODULE"}}
+                # A capture has no use for the log, and a test runner would print it.
+                logs = (
+                    {**PASS_LOGGING, **{k: v for k, v in variables.items() if k == "TF_CPP_VMODULE"}}
+                    if framework
+                    else {}
+                )
                 whole = {
                     **offline_variables(bool(target)),
                     **_DEFAULTS,
@@ -117,6 +125,7 @@ class Workers:
             xla=setting.recipe.uses_xla,
             executables=str(self._executables(setting)) if reuse else None,
             dump=str(dump) if dump else None,
+            donate=bound_parameters(self.run.captures[setting.capture], setting.recipe.donated),
         )
 
     def is_saved(self, setting: Setting) -> bool:

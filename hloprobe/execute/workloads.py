@@ -56,12 +56,16 @@ def script(command: Sequence[str], module: str | None) -> tuple[Source, str | No
         python = argv.pop(0)
         while argv and argv[0] in ("-u", "-B", "-O", "-q"):
             argv.pop(0)
+    elif argv and not argv[0].endswith(".py") and (installed := _console_script(argv[0])):
+        argv[0], python = installed
     if (
         not argv
         or (argv[0] != "-m" and (argv[0].startswith("-") or not (python or argv[0].endswith(".py"))))
         or argv == ["-m"]
     ):
-        raise HloprobeError("After `--`, give a Python command: -- python train.py ARGS, or -- python -m package ARGS.")
+        raise HloprobeError(
+            "After `--`, give a Python command: -- python train.py ARGS, -- python -m package ARGS, or -- pytest ARGS."
+        )
     if argv[0] != "-m" and not os.path.exists(argv[0]):
         raise HloprobeError(f"{argv[0]} does not exist. Give the script's path after `-- python`.")
     if python and os.sep not in python:
@@ -72,6 +76,16 @@ def script(command: Sequence[str], module: str | None) -> tuple[Source, str | No
         )
         python = found if usable else None
     return {"kind": "script", "argv": argv, "module": module}, python
+
+
+def _console_script(name: str) -> tuple[str, str] | None:
+    """The file and the interpreter of a command such as `pytest`."""
+    found = shutil.which(name) or shutil.which(name, path=os.path.dirname(sys.executable))
+    if found is None:
+        return None
+    with open(found, "rb") as file:
+        python = re.match(rb"#!\s*(?:\S*/env\s+)?(\S*python[\d.]*)\s", file.read(512))
+    return (found, os.fsdecode(python[1])) if python else None
 
 
 def interpreter(python: str | None) -> str:

@@ -45,3 +45,10 @@ CONTROL_FLOW = _words("while call conditional async-start")
 REARRANGING = _words("broadcast reshape transpose copy bitcast copy-start copy-done")
 # Ops that compute no new value.
 MOVING = REARRANGING | _words("slice dynamic-slice dynamic-update-slice concatenate pad reverse gather iota")
+COLLECTIVES = frozenset(
+    name + half
+    for name in _words(
+        "all-reduce all-gather reduce-scatter all-to-all ragged-all-to-all collective-permute collective-broadcast"
+    )
+    for half in ("", "-start", "-done")
+)

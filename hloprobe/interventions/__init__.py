@@ -4,13 +4,16 @@ from hloprobe.interventions.base import Audience, Intervention, Recipe, recipe_o
 from hloprobe.interventions.bind import Bind
 from hloprobe.interventions.captures import OtherCapture, PatchedSource
 from hloprobe.interventions.cut import Cut
+from hloprobe.interventions.donate import Donate
 from hloprobe.interventions.flag import Flag
 from hloprobe.interventions.passes import DisablePasses
 from hloprobe.interventions.threads import Threads
 from hloprobe.interventions.variable import Variable
 from hloprobe.interventions.without_xla import WithoutXla
 
-AnyIntervention = DisablePasses | Flag | Variable | Threads | Cut | Bind | WithoutXla | OtherCapture | PatchedSource
+AnyIntervention = (
+    DisablePasses | Flag | Variable | Threads | Cut | Bind | Donate | WithoutXla | OtherCapture | PatchedSource
+)
 
 __all__ = [
     "AnyIntervention",
@@ -18,6 +21,7 @@ __all__ = [
     "Bind",
     "Cut",
     "DisablePasses",
+    "Donate",
     "Flag",
     "Intervention",
     "OtherCapture",

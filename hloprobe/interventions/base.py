@@ -25,6 +25,7 @@ class Recipe:
     cores: int | None = None
     cuts: tuple["Cut", ...] = ()
     bound_arguments: tuple[str, ...] = ()
+    donated: tuple[str, ...] = ()
     uses_xla: bool = True
     capture: int = 0
     checks_outputs: bool = True

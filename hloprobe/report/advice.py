@@ -9,7 +9,7 @@ from hloprobe.analysis.repair.fixes import Fix, Recommendation
 from hloprobe.analysis.repair.naming import Direction
 from hloprobe.analysis.repair.options import already_disabled, has_compiler_options
 from hloprobe.analysis.study import Study
-from hloprobe.interventions import Audience, Cut, DisablePasses, Flag
+from hloprobe.interventions import Audience, Cut, DisablePasses, Donate, Flag
 from hloprobe.report.phrases import action, speedup, versions
 
 # Of a patch, as it is shown. The file has git's usual three.
@@ -22,7 +22,8 @@ def advice(study: Study, recommended: Recommendation) -> list[str]:
         return _by_hand(study, recommended)
     run, setting = study.run, recommended.outcome.setting
     said = [sentence for fix in recommended.fixes for sentence in _what(fix)]
-    if others := [part for part in setting.chosen if not isinstance(part, Cut)]:
+    said += (f"{part.action} saves a copy. {part.caution}" for part in setting.chosen if isinstance(part, Donate))
+    if others := [part for part in setting.chosen if not isinstance(part, Cut | Donate)]:
         changes = (
             f"without `{part.name}`" if isinstance(part, DisablePasses) else f"with `{part.name}`" for part in others
         )
@@ -38,6 +39,8 @@ def advice(study: Study, recommended: Recommendation) -> list[str]:
     outputs = (
         "It gives the same outputs" if patched.result and patched.result.outputs else "Its outputs were not compared"
     )
+    if patched.accuracy:
+        outputs = patched.message.removesuffix(".")
     return [*said, f"The figure was measured on a copy of the source with this patch. {outputs}."]
 
 

@@ -1,5 +1,6 @@
 """The JSON of the commands that read HLO. docs/json.md lists the fields."""
 
+import itertools
 from collections import Counter
 from dataclasses import asdict
 
@@ -12,6 +13,7 @@ from hloprobe.analysis.wording import count
 from hloprobe.dump.profile import KernelTimes
 from hloprobe.report import rows
 from hloprobe.report.phrases import regressed
+from hloprobe.report.profile_documents import growth_row
 from hloprobe.report.rows import Row
 from hloprobe.run.records import BASELINE
 
@@ -81,6 +83,7 @@ def diff_document(found: DumpDiff) -> Row:
         "only_before": [entry.name for entry in found.only_before],
         "only_after": [entry.name for entry in found.only_after],
         "changes": changes,
+        "memory_changes": list(filter(None, itertools.starmap(growth_row, found.pairs))),
         "culprits": [rows.culprit_row(culprit) for culprit in found.culprits],
         "errors": found.before.problems + found.after.problems,
     }

@@ -6,12 +6,15 @@ import shlex
 from hloprobe.analysis.answer import Answer, Step
 from hloprobe.analysis.verdicts.clocks import Clock
 from hloprobe.analysis.verdicts.coverage import Coverage
+from hloprobe.analysis.verdicts.numerics import Diagnosis, Kind, Side
 from hloprobe.analysis.verdicts.objectives import Gain, parts
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.analysis.wording import count, duration, ratio, size, some
+from hloprobe.analysis.wording import count, duration, ratio, size
+from hloprobe.report import numerics
 from hloprobe.report.estimated import estimated
 from hloprobe.report.phrases import action, regressed, speedup, times, versions
+from hloprobe.report.profile_documents import profile_headline
 from hloprobe.run.records import BASELINE, Objective
 
 _BETTER = {
@@ -22,8 +25,31 @@ _BETTER = {
 
 
 def headline(answer: Answer, with_culprit: bool = True) -> list[str]:
-    """The most important sentence first."""
+    """The most important sentence first. A wrong result comes before any speed."""
+    worst = answer.diagnoses[0] if answer.diagnoses else None
+    if answer.study.run.header.kind == "numerics":
+        return numerics.sentences(worst) if worst else ["Nothing was examined."]
+    if worst and _is_wrong(worst):
+        first, *rest = numerics.sentences(worst)
+        return [f"The baseline is wrong. {first}", *rest, *_of_speed(answer, with_culprit)]
+    if answer.all_nan:
+        said = f"The baseline's {answer.all_nan} is all NaN, so that output checks nothing, and its times may mislead."
+        return [said, *_of_speed(answer, with_culprit)]
+    return _of_speed(answer, with_culprit)
+
+
+def _is_wrong(diagnosis: Diagnosis) -> bool:
+    return (
+        diagnosis.kind in (Kind.MISCOMPILED, Kind.NOT_FINITE)
+        and not diagnosis.also_possible
+        and diagnosis.side is not Side.REFERENCE
+    )
+
+
+def _of_speed(answer: Answer, with_culprit: bool) -> list[str]:
     study = answer.study
+    if study.run.header.kind == "profile" and answer.breakdown:
+        return profile_headline(answer.breakdown)
     gains = [_gain(answer, gain) for gain in answer.other_gains]
     if study.run.header.compile_only:
         return estimated(study) + gains
@@ -31,7 +57,7 @@ def headline(answer: Answer, with_culprit: bool = True) -> list[str]:
         return ["No setting was measured."]
     if study.run.header.kind == "compare":
         return [_compared(answer), *(map(regressed, answer.culprits[:1]) if with_culprit else ())]
-    said = [_win(answer, outcome) for outcome in answer.wins]
+    said = [sentence for outcome in answer.wins for sentence in (_win(answer, outcome), *_accuracy(outcome))]
     if win := answer.unconfirmed_win:
         rounds = count(len(win.log_ratios), "round")
         said.append(f"{action(win.setting)} looks {speedup(win)} faster after {rounds}, but that is unconfirmed.")
@@ -47,7 +73,7 @@ def headline(answer: Answer, with_culprit: bool = True) -> list[str]:
 
 
 def findings(answer: Answer) -> list[str]:
-    """What --search and --explain-outputs found."""
+    """What --search found, and how the baseline compares with its ops run one by one."""
     said, tried = [], count(combinations_tried(answer), "combination")
     if best := answer.best_searched:
         is_in_headline = any(gain.outcome is best.outcome for gain in answer.other_gains)
@@ -59,13 +85,10 @@ def findings(answer: Answer) -> list[str]:
     elif answer.study.run.header.options.search:
         better = _BETTER[answer.study.run.header.options.objective]
         said.append(f"The search tried {tried}, and confirmed no set of passes and flags to be {better}.")
-    for change in answer.output_changes or ():
-        how = "It rewrites no source op, so it is probably needed for correctness."
-        if change.source:
-            how = f"With it, {some(change.ops, 3)} at {some(change.source, 3)} are not computed as written."
-        said.append(f"`{','.join(change.outcome.setting.disabled)}` changes the result. {change.outcome.message} {how}")
+    if answer.diagnoses and answer.study.run.header.kind != "numerics" and not _is_wrong(answer.diagnoses[0]):
+        said.append(" ".join(numerics.sentences(answer.diagnoses[0])))
     if answer.output_changes == []:
-        said.append("No pass changes the outputs beyond the tolerance.")
+        said.append("No pass changes the outputs by more than the tolerance, or than rounding does.")
     return said
 
 
@@ -77,6 +100,8 @@ def combinations_tried(answer: Answer) -> int:
 def next_command(answer: Answer) -> str:
     run = answer.study.run
     path, step = shlex.quote(str(run.path)), answer.next_step
+    if step is Step.TAP:
+        return f"hloprobe numerics {path} --tap {shlex.quote(answer.diagnoses[0].source[0])}"
     if step is Step.SEE_CHANGES:
         changed = (
             o for o in answer.study.ranked if o.result and o.result.modules and o.verdict is not Verdict.IDENTICAL
@@ -87,9 +112,11 @@ def next_command(answer: Answer) -> str:
         Step.FINISH: f"hloprobe {run.header.kind} {path} --resume",
         Step.TIME_LONGER: f"hloprobe {run.header.kind} {path} --resume --budget 120",
         Step.FIX: f"hloprobe fix {path}",
+        Step.NUMERICS: f"hloprobe numerics {path}",
+        Step.SWEEP: f"hloprobe sweep {path}",
         Step.APPLY_PATCH: f"git apply {shlex.quote(str(run.path / 'fix.patch'))}",
         Step.REPORT_TO_XLA: f"hloprobe repro {path} -o repro",
-    }.get(step, f"hloprobe show {path}")
+    }.get(step, f"hloprobe profile {path}")
 
 
 def _win(answer: Answer, outcome: Outcome) -> str:
@@ -102,6 +129,14 @@ def _win(answer: Answer, outcome: Outcome) -> str:
         on_device = f"on the device, {duration(outcome.device_ms)} against {device}"
         return f"{subject} by the wall than the baseline's {wall}; {on_device}."
     return f"{subject} than the baseline's {wall}."
+
+
+def _accuracy(outcome: Outcome) -> list[str]:
+    if outcome.accuracy is None:
+        return []
+    if outcome.accuracy.is_within_noise:
+        return ["Its outputs differ by no more than rounding moves the baseline's."]
+    return ["Its outputs differ, but are as accurate as the baseline's."]
 
 
 def remainders(answer: Answer) -> list[str]:

@@ -26,7 +26,9 @@ from hloprobe.report import documents, exhibits, phrases, plots, rows, terminal_
 from hloprobe.report.advice import withdrawals
 from hloprobe.report.exhibits import Sources
 from hloprobe.report.headline import findings, headline, remainders
+from hloprobe.report.profile_views import profile_view
 from hloprobe.report.rows import Row
+from hloprobe.report.terminal_runs import source_line
 from hloprobe.report.text import clipped, harmless
 from hloprobe.run.records import BASELINE
 
@@ -51,11 +53,7 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         if standing.coverage is not Coverage.IDENTICAL and row["name"] not in needed
     ]
     samples = round_ratios(study)
-    entries = (
-        [Entry(dumped := run.dumped(BASELINE, r.id), dumped.stage(), p) for r, p in study.programs(BASELINE)]
-        if study.baseline
-        else []
-    )
+    entries = answer.breakdown.opened.entries if answer.breakdown else []
     compared = [row["name"] for row in shown if row["changes"] and not row["same_program_as"]]
     groups = phrases.distinct(answer.culprits)[:MAX_EXHIBITS]
     shows = [exhibits.of_culprit(c, (BASELINE, _label(study, c.setting)), sources, also) for c, also in groups]
@@ -77,6 +75,8 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         document=document,
         header=header,
         study=study,
+        has_overview=bool(answer.standings),
+        profile=answer.breakdown and profile_view(answer.breakdown, sources),
         settings=shown,
         identical=[row for row in document["settings"] if row["verdict"] == "identical"],
         needed=[row for row in document["settings"] if row["name"] in needed],
@@ -86,6 +86,7 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         accounts=[_account(document, row, at < MAX_PLOTS) for at, row in enumerate(r for r in shown if r["hlo"])],
         exhibits=shows,
         with_source=with_source,
+        code_at=lambda place: source_line(study, place) if with_source else "",
         reasons=[reason for entry in entries for reason in reasons(entry)][:MAX_REASONS] if header.compile_only else [],
         command=shlex.join(header.command),
         **_kernels(kernels),
@@ -122,6 +123,8 @@ def diff_page(found: DumpDiff, command: list[str]) -> str:
         title=f"hloprobe diff: {labels[0]} → {labels[1]}",
         headline=documents.diff_headline(found),
         document=document,
+        has_overview=True,
+        profile=None,
         accounts=accounts,
         exhibits=shows or _change_exhibits(found.comparisons, labels, no_source, MAX_EXHIBITS),
         command=shlex.join(command),
@@ -211,7 +214,7 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {
-        name: getattr(wording, name) for name in ("duration", "ratio", "size", "some", "figure", "lines_text")
+        name: getattr(wording, name) for name in ("duration", "ratio", "size", "some", "figure", "lines_text", "amount")
     }
     environment.filters |= {"code": _code_spans, "estimate": rows.estimate_text, "counted": wording.count}
     environment.globals |= {"max_changes": MAX_CHANGE_ROWS}

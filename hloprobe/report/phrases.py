@@ -8,7 +8,7 @@ from hloprobe.analysis.verdicts.coverage import Coverage, Standing
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import count, duration, ratio, some
-from hloprobe.interventions import Cut, DisablePasses
+from hloprobe.interventions import Cut, DisablePasses, Donate
 from hloprobe.run.records import BASELINE, Setting
 
 
@@ -18,7 +18,8 @@ def action(setting: Setting) -> str:
         others = [part for part in setting.chosen if not isinstance(part, Cut)]
         also = "".join(f" {'without' if isinstance(p, DisablePasses) else 'with'} `{p.name}`" for p in others)
         return f"Cutting at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}{also}"
-    return setting.interventions[0].action if setting.is_ablation else f"`{setting.name}`"
+    has_a_verb = len(setting.interventions) == 1 and isinstance(setting.interventions[0], DisablePasses | Donate)
+    return setting.interventions[0].action if has_a_verb else f"`{setting.name}`"
 
 
 def searched(study: Study) -> str:
@@ -28,10 +29,10 @@ def searched(study: Study) -> str:
         setting = outcome.setting
         if outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
             is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
-            kind = "cut" if setting.cuts else "pass" if setting.is_ablation else "flag"
+            kind = "cut" if setting.cuts else "pass" if setting.is_ablation else "flag" if setting.flags else "donation"
             kinds[kind if is_single else "combination"] += 1
-    counts = [count(kinds[kind], kind) for kind in ("cut", "pass", "flag", "combination") if kinds[kind]]
-    return f"The search tried {some(counts, 4)}" if counts else "The search had nothing to try"
+    counts = [count(kinds[kind], kind) for kind in ("cut", "pass", "flag", "donation", "combination") if kinds[kind]]
+    return f"The search tried {some(counts, 5)}" if counts else "The search had nothing to try"
 
 
 def label(setting: Setting) -> str:
@@ -66,7 +67,9 @@ def opening(study: Study) -> str:
     passes = [record for record in result.passes if not record.pipeline]
     changing = sum(bool(record.changed) for record in passes)
     changed = f" {changing} of {len(passes)} passes change this program." if passes else ""
-    if passes and changing == len(passes):  # The compiler logged none, so only those that left a dump are known.
+    if any(record.changed is None for record in passes):  # Nothing has asked yet.
+        changed = ""
+    elif passes and changing == len(passes):  # The compiler logged none, so only those that left a dump are known.
         changed = f" {changing} passes left a dump."
     modules = some([record.name for record in result.modules], 2)
     return f"{modules} on {environment.device} ({versions(study)}): {_baseline_time(study)}.{changed}"

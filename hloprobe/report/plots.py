@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from hloprobe.analysis.wording import duration, some
+from hloprobe.analysis.wording import duration, size, some
 from hloprobe.report.rows import Row
 from hloprobe.report.text import clipped, harmless
 from hloprobe.run.records import BASELINE
@@ -18,7 +18,7 @@ from hloprobe.run.records import BASELINE
 INK, MUTED, GRID, GOOD, BAD, OTHER = "#1f2329", "#6b7280", "#d9dce1", "#0072b2", "#d55e00", "#cc79a7"
 _THEME = {INK: "ink", MUTED: "muted", GRID: "line", GOOD: "good", BAD: "bad", OTHER: "other"}
 _MARKS = {"faster": (GOOD, ">"), "slower": (BAD, "<"), "differs": (OTHER, "X")}
-MAX_BARS = 10
+MAX_BARS, MAX_POINTS = 10, 600
 
 
 def speedups(settings: list[Row], samples: dict[str, list[float]], min_effect: float) -> Figure:
@@ -106,6 +106,25 @@ def bars(values: list[tuple[str, float]], label: str) -> Figure:
     figure, axes = _figure([name for name, _ in values])
     axes.barh(range(len(values)), [value for _, value in values], color=GOOD, height=0.6)
     axes.set_xlabel(label, color=INK)
+    return figure
+
+
+def live_bytes(steps: list[int]) -> Figure:
+    """Memory over the schedule. A long one is thinned, keeping the highest step of each stretch."""
+    stride, peak = math.ceil(len(steps) / MAX_POINTS), max(steps)
+    starts = range(0, len(steps), stride)
+    highest = [max(steps[at : at + stride]) for at in starts]
+    figure = Figure(figsize=(6.6, 2.4))
+    axes = figure.add_axes((0.13, 0.22, 0.85, 0.74))
+    axes.stairs(highest, [*starts, len(steps)], fill=True, color=GOOD)
+    axes.plot([steps.index(peak) + 0.5], [peak * 1.05], "v", color=BAD)
+    axes.set(xlim=(0, len(steps)), ylim=(0, peak * 1.12))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: size(value)))
+    axes.set_xlabel("step of the schedule", color=INK)
+    axes.tick_params(colors=INK, length=0, labelsize=9, pad=5)
+    axes.grid(axis="y", color=GRID, linewidth=0.6)
+    axes.set_axisbelow(True)
+    axes.spines[:].set_visible(False)
     return figure
 
 

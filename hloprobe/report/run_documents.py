@@ -1,8 +1,10 @@
 """The JSON of `sweep`, `compare` and `fix`. docs/json.md lists the fields."""
 
+import shlex
 from dataclasses import asdict
 
-from hloprobe.analysis.answer import Answer
+from hloprobe.analysis.answer import Answer, Step
+from hloprobe.analysis.dumps import open_baseline, open_setting, paired
 from hloprobe.analysis.estimates import estimate
 from hloprobe.analysis.repair import naming, texts
 from hloprobe.analysis.repair.effect import cut_warning
@@ -11,12 +13,15 @@ from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Standing
 from hloprobe.analysis.verdicts.outcomes import Outcome, spread
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.report import rows
+from hloprobe.report import profile_documents, rows
 from hloprobe.report.advice import advice, withdrawals
 from hloprobe.report.headline import combinations_tried, headline, next_command, remainders
+from hloprobe.report.numerics import numerics_fields
 from hloprobe.report.rows import Row
 from hloprobe.report.warnings import warnings
 from hloprobe.run.records import BASELINE
+
+HOTTEST_LINES = 3
 
 
 def run_document(answer: Answer) -> Row:
@@ -37,6 +42,15 @@ def run_document(answer: Answer) -> Row:
         "noise": spread(run),
         "warnings": warnings(answer),
     }
+    if run.header.kind == "profile":
+        document |= run_profile_document(answer)
+    if answer.points_nowhere and (breakdown := answer.breakdown):
+        document["lines"] = profile_documents.total_rows(breakdown, breakdown.lines[:HOTTEST_LINES], "place")
+        document["findings"] = list(map(profile_documents.finding_row, breakdown.findings))
+    if run.header.kind == "numerics" or run.numerics.examinations:
+        document |= numerics_fields(answer)
+    if run.header.kind == "compare":
+        document["memory_changes"] = _memory_changes(study)
     if run.header.kind == "fix":
         document |= _fix_fields(answer)
         document["candidates"] = [
@@ -57,10 +71,28 @@ def run_document(answer: Answer) -> Row:
     return document
 
 
+def run_profile_document(answer: Answer) -> Row:
+    """The baseline's profile, whichever command measured it."""
+    run, breakdown = answer.study.run, answer.breakdown
+    said, step = warnings(answer), next_command(answer)
+    if breakdown and breakdown.largest is None:
+        said.append("There are no figures for memory, since this run has no buffer assignment. Profile its workload.")
+    if run.header.kind != "profile" and answer.next_step is Step.SEE_KERNELS:
+        step = f"hloprobe show {shlex.quote(str(run.path))}"
+    fields = profile_documents.profile_document(breakdown) if breakdown else {}
+    return {"run": str(run.path), **fields, "next": step, "warnings": said}
+
+
 def patch(answer: Answer) -> bytes:
     """For `git apply`. It is empty if there is none."""
     run, files = answer.study.run, answer.fix.patched_files if answer.fix else {}
     return texts.unified_diff(files, run.sources, run.header.directory, run.captures[0].raw_sources) if files else b""
+
+
+def _memory_changes(study: Study) -> list[Row]:
+    others = (open_setting(study, outcome.name) for outcome in study.ranked if study.records(outcome.name))
+    pairs = (pair for other in others for pair in paired(open_baseline(study), other))
+    return [row for before, after in pairs if before and after and (row := profile_documents.growth_row(before, after))]
 
 
 def _setting_row(study: Study, standing: Standing) -> Row:
@@ -131,7 +163,7 @@ def _fix_fields(answer: Answer) -> Row:
 def _fix_row(fix: Fix) -> Row:
     alone = fix.alone
     return {
-        "kind": "cut" if fix.cut else "flag",
+        "kind": "cut" if fix.cut else "donate" if alone and alone.setting.recipe.donated else "flag",
         "module": fix.module,
         "source": fix.source,
         "kernels": fix.kernels,

@@ -10,29 +10,19 @@ from hloprobe.analysis.verdicts.gate import Gate
 from hloprobe.analysis.wording import count, duration, ratio, some
 from hloprobe.report import phrases, rows
 from hloprobe.report.rows import Row
+from hloprobe.report.terminal_profile import findings_text
 from hloprobe.report.terminal_runs import notes
 from hloprobe.report.text import clipped, table
 
 if TYPE_CHECKING:
     from hloprobe.execute.reproducing import Reproducer
+    from hloprobe.execute.wrong_results import WrongResult
 
 MAX_REASONS, MAX_CHANGES = 8, 15
 
 
 def lint_text(findings: list[Row], warnings: list[str]) -> list[str]:
-    several = len({finding["module"] for finding in findings}) > 1
-    lines = []
-    for finding in findings:
-        where = some(finding["source"], 2) or some(finding["kernels"]) or finding["module"]
-        lines += [
-            f"{finding['rule']}: {where}" + (f" in {finding['module']}" if several else ""),
-            f"  {finding['message']}",
-        ]
-        lines += [
-            f"  Remedy: {finding['remedy']}",
-            *([f"  Test it: hloprobe sweep WORKLOAD {finding['test']}"] if finding["test"] else []),
-            "",
-        ]
+    lines = [line for paragraph in findings_text(findings, "WORKLOAD") for line in (*paragraph, "")]
     return [
         *lines,
         f"{count(len(findings), 'finding')}; nothing was timed." if findings else "No findings.",
@@ -177,6 +167,24 @@ def bug_report(study: Study, found: "Reproducer") -> str:
             f" {header.machine.system}"
         ),
         f"- XLA_FLAGS of the faster side: `{flags or 'none'}`",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def wrong_result_report(study: Study, found: "WrongResult") -> str:
+    environment, narrowed = study.run.captures[0].environment, found.diagnosis.examination.narrowed
+    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+    ops = some(list(dict.fromkeys(spot.op for spot in narrowed.ops)), 6) if narrowed else "a module"
+    lines = [
+        f"# XLA:{environment.platform.upper()}: {ops} give another result when compiled together",
+        "",
+        "`module.mlir` gives other results than its ops do when each is compiled by itself; those are in `expected/`.",
+        "Its inputs and constants are from the program that it was cut out of."
+        if found.has_users_data
+        else "Inputs are random.",
+        *("", "## To reproduce", "", "```", "$ python repro.py", found.printed.rstrip(), "```"),
+        *("", "## Environment", "", f"- {versions}, Python {environment.python}"),
+        f"- {environment.device}; {study.run.header.machine.processor}, {study.run.header.machine.system}",
     ]
     return "\n".join(lines) + "\n"
 

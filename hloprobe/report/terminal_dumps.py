@@ -4,6 +4,7 @@ from typing import Any
 
 from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.wording import count, duration, figure, lines_text, size, some
+from hloprobe.report.profile_documents import growth_text
 from hloprobe.report.rows import Row, estimate_text, ops_text
 from hloprobe.report.terminal_runs import culprit_text
 from hloprobe.report.text import clipped, table
@@ -124,6 +125,7 @@ def diff_text(document: Row, culprits: list[Culprit], limit: int | None) -> list
         if before["ms"] and after["ms"]:
             explained = sum(change["after_ms"] - change["before_ms"] for change in own)
             lines.append(f"  remainder, in unchanged kernels: {duration(after['ms'] - before['ms'] - explained)}")
+    lines += [line for said in map(growth_text, document["memory_changes"]) if said for line in ("", *said)]
     for label, key in ((document["before"], "only_before"), (document["after"], "only_after")):
         lines += ["", f"Only in {label}: {some(document[key], 8)}"] if document[key] else []
     lines += [line for culprit in culprits[:5] for line in ("", *culprit_text(culprit, []))]

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter
+from functools import partial
 
 from hloprobe import policy
 from hloprobe.analysis.answer import Answer
@@ -11,11 +12,12 @@ from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage, Standing
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import amount, count, duration, ratio, size, some
-from hloprobe.report import phrases
+from hloprobe.report import phrases, terminal_numerics, terminal_profile
 from hloprobe.report.advice import withdrawals
 from hloprobe.report.headline import findings, headline, remainders
+from hloprobe.report.profile_documents import growth_text
 from hloprobe.report.rows import Row, costliest_first, estimate_text
-from hloprobe.report.text import clipped, indented, table
+from hloprobe.report.text import clipped, indented, joined, table
 from hloprobe.run.records import BASELINE
 
 MAX_CULPRITS, MAX_NAMES = 5, 8
@@ -26,6 +28,11 @@ Line = tuple[Standing, Row]
 def run_text(answer: Answer, document: Row) -> list[str]:
     """Paragraphs, from the table down to the next step. `document` is this answer's."""
     study = answer.study
+    if study.run.header.kind == "profile":
+        return profile_run_text(answer, document)
+    if study.run.header.kind == "numerics":
+        body = terminal_numerics.numerics_text(headline(answer), document, partial(source_line, study))
+        return joined([*body, notes(document["warnings"])[1:], [f"Next:   {document['next']}"]])
     groups = phrases.distinct(answer.culprits)
     paragraphs = [
         [phrases.opening(study)],
@@ -35,7 +42,9 @@ def run_text(answer: Answer, document: Row) -> list[str]:
         *(culprit_text(culprit, also, study) for culprit, also in groups[:MAX_CULPRITS]),
         [f"The report has {count(len(groups) - MAX_CULPRITS, 'more culprit')}."] if len(groups) > MAX_CULPRITS else [],
         remainders(answer),
+        *map(growth_text, document.get("memory_changes", ())),
         _fix(answer, document),
+        *_where_the_time_goes(study, document),
         findings(answer),
         notes(document["warnings"])[1:],
         [
@@ -43,7 +52,19 @@ def run_text(answer: Answer, document: Row) -> list[str]:
             f"Next:   {document['next']}",
         ],
     ]
-    return [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
+    return joined(paragraphs)
+
+
+def profile_run_text(answer: Answer, document: Row) -> list[str]:
+    study = answer.study
+    body = terminal_profile.profile_text(document, partial(source_line, study)) if answer.breakdown else []
+    return joined([[phrases.opening(study)], *body, notes(document["warnings"])[1:], [f"Next:   {document['next']}"]])
+
+
+def _where_the_time_goes(study: Study, document: Row) -> list[list[str]]:
+    hottest = [line for line in document.get("lines", ()) if line["ms"]]
+    table = terminal_profile.lines_table(hottest, partial(source_line, study)) if hottest else []
+    return [table and ["The hottest lines:", *table], *terminal_profile.findings_text(document.get("findings", []))]
 
 
 def _settings(answer: Answer, document: Row) -> list[list[str]]:
@@ -81,14 +102,15 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
         *(
             _message(row)
             for s, row in explained
-            if row["message"] and (s.outcome.verdict is not Verdict.INCONCLUSIVE or s.outcome.clocks_differ)
+            if row["message"]
+            and (s.outcome.verdict is not Verdict.INCONCLUSIVE or s.outcome.clocks_differ or s.outcome.accuracy)
         ),
     ]
 
 
 def _message(row: Row) -> list[str]:
     first, *rest = row["message"].splitlines()
-    return [f"{row['name']}: {clipped(first, 300)}", *indented("\n".join(clipped(line, 200) for line in rest[-3:]))]
+    return [f"{row['name']}: {clipped(first, 500)}", *indented("\n".join(clipped(line, 200) for line in rest[-3:]))]
 
 
 def _fix(answer: Answer, document: Row) -> list[str]:

@@ -20,6 +20,11 @@ def table(header: Sequence[str], body: Sequence[Sequence[object]], right: Sequen
     ]
 
 
+def joined(paragraphs: Sequence[Sequence[str]]) -> list[str]:
+    """With a blank line between those that are not empty."""
+    return [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
+
+
 def indented(text: str, by: str = "  ") -> list[str]:
     return [by + line for line in text.splitlines()]
 

@@ -7,6 +7,7 @@ from hloprobe.analysis.answer import Answer
 from hloprobe.analysis.verdicts.outcomes import spread
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import count, duration, ratio, some
+from hloprobe.report.numerics import numerics_notes
 from hloprobe.run.records import BASELINE
 from hloprobe.worker.messages import TINY_CALL_SECONDS
 
@@ -22,7 +23,11 @@ def warnings(answer: Answer) -> list[str]:
         _xla_helps,
         _only_estimated,
     )
-    return [*answer.study.run.header.notes, *filter(None, (check(answer) for check in checks))]
+    return [
+        *answer.study.run.header.notes,
+        *numerics_notes(answer.study),
+        *filter(None, (check(answer) for check in checks)),
+    ]
 
 
 def _unfinished(answer: Answer) -> str | None:
@@ -51,7 +56,7 @@ def _launch_bound(answer: Answer) -> str | None:
 
 def _noisy(answer: Answer) -> str | None:
     noise = spread(answer.study.run)
-    if noise is None or noise <= policy.NOISY_SPREAD or answer.is_tight:
+    if noise is None or noise <= policy.NOISY_SPREAD or answer.is_tight or answer.study.run.header.kind == "numerics":
         return None
     said = (
         f"This machine is too noisy to judge small differences: ratios vary by {noise:.0%} between rounds, where"

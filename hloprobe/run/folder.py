@@ -16,7 +16,7 @@ from hloprobe.errors import HloprobeError, remedy_for
 from hloprobe.hlo.module import Module
 from hloprobe.run import migrations
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE, FORMAT, Capture, Header, Result, Round, SourceOp
+from hloprobe.run.records import BASELINE, FORMAT, Capture, Header, Numerics, Result, Round, SourceOp
 
 T = TypeVar("T")
 
@@ -38,6 +38,7 @@ class RunFolder(Measurements):
         self.results = {result.setting: result for _, result in self._all("settings/*/result.json", Result)}
         self.rounds = [found for _, found in self._all("rounds/*.json", Round)]
         self.sources = next((s for _, s in self._all("sources.json", dict[str, str])), {})
+        self.numerics = next((found for _, found in self._all("numerics.json", Numerics)), Numerics())
 
     @staticmethod
     def check_unused(path: Path) -> None:
@@ -61,6 +62,13 @@ class RunFolder(Measurements):
         if safe != name:
             safe += "-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:6]
         return self.path / "settings" / safe
+
+    @property
+    def traces_path(self) -> Path:
+        return self.path / "traces"
+
+    def reproducer_path(self, unit: str) -> Path:
+        return self.path / "numerics" / Path(unit).name
 
     def log_path(self, setting: str) -> Path:
         return self.setting_path(setting) / "worker.log"
@@ -119,6 +127,10 @@ class RunFolder(Measurements):
         taken = [int(p.stem) for p in self.path.glob("rounds/*.json") if p.stem.isdecimal()]
         write_json(self.path / "rounds" / f"{max(taken, default=0) + 1:05d}.json", finished)
         super().add_round(finished)
+
+    def set_numerics(self, numerics: Numerics) -> None:
+        write_json(self.path / "numerics.json", numerics)
+        super().set_numerics(numerics)
 
     def _all(self, pattern: str, kind: type[T]) -> Iterator[tuple[Path, T]]:
         for path in sorted(self.path.glob(pattern)):

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from hloprobe import platforms
-from hloprobe.dump.folder import DumpedModule
+from hloprobe.dump.folder import FINAL, DumpedModule, Stage
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.module import Module
-from hloprobe.run.records import Capture, Header, Result, Round, Setting, SourceOp
+from hloprobe.run.records import Capture, Header, Numerics, Result, Round, Setting, SourceOp
 
 
 class Measurements:
@@ -20,6 +20,7 @@ class Measurements:
         self.captures: dict[int, Capture] = {}
         self.results: dict[str, Result] = {}
         self.rounds: list[Round] = []
+        self.numerics = Numerics()
         self.sources: dict[str, str] = {}
         self.damage: list[str] = []
         self.manifests: dict[int, dict[str, Any]] = {}
@@ -47,8 +48,8 @@ class Measurements:
         return {unit.id: unit.calls for unit in capture.units} if capture else {}
 
     def dumped(self, setting: str, module: str) -> DumpedModule:
-        """Every stage that was kept."""
-        raise HloprobeError(f"{self.path} is in memory, and holds only optimized HLO.")
+        """Every stage that was kept. Memory has only the last, which `optimized` reads."""
+        return DumpedModule(module, 0, [Stage(Path(module), FINAL)])
 
     def optimized(self, setting: str, module: str) -> Module:
         return self.modules[setting, module]
@@ -110,3 +111,6 @@ class Measurements:
 
     def add_round(self, finished: Round) -> None:
         self.rounds.append(finished)
+
+    def set_numerics(self, numerics: Numerics) -> None:
+        self.numerics = numerics

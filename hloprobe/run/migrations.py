@@ -28,6 +28,8 @@ class _FlatSetting:
 
 
 def upgraded(header: dict[str, Any]) -> dict[str, Any]:
+    if header.get("format") == 2:
+        return {**header, "format": FORMAT}
     if header.get("format") != 1:
         return header
     flat = msgspec.convert(header.get("settings", []), list[_FlatSetting])

@@ -10,9 +10,10 @@ from typing import Any
 
 from hloprobe.dump.logs import PassRecord
 from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, recipe_of
-from hloprobe.worker.messages import Outputs
+from hloprobe.worker.evidence import Examination, Taps
+from hloprobe.worker.messages import DeviceLimits, Outputs
 
-FORMAT = 2
+FORMAT = 3
 BASELINE = "baseline"
 
 _recipe_of = lru_cache(maxsize=4096)(recipe_of)
@@ -103,11 +104,15 @@ class Options:
     search: bool = False
     objective: Objective = Objective.TIME
     explain_outputs: bool = False
+    donate: tuple[str, ...] = ()
+    taps: tuple[str, ...] = ()
+    tap_step: int | None = None
+    tap_file: str | None = None
 
     @property
     def names_settings(self) -> bool:
         """If not, the settings are ours to choose."""
-        return bool(self.disable or self.flags or self.cuts or self.bind or self.threads or self.env)
+        return bool(self.disable or self.flags or self.cuts or self.bind or self.donate or self.threads or self.env)
 
 
 @dataclass(frozen=True)
@@ -122,7 +127,7 @@ class Machine:
 class Header:
     format: int
     hloprobe: str
-    kind: str  # The command: sweep, compare, fix or passes.
+    kind: str  # The command: profile, sweep, compare, fix, numerics or passes.
     command: list[str]
     directory: str
     created: str
@@ -135,6 +140,7 @@ class Header:
     common_flags: list[str] = field(default_factory=list)  # Ours, in force in every setting.
     notes: list[str] = field(default_factory=list)
     complete: bool = False
+    device_limits: DeviceLimits | None = None
 
     @property
     def compile_only(self) -> bool:
@@ -165,6 +171,31 @@ class Unit:
     calls: int
     parameters: tuple[Parameter, ...] = ()
     argument_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+    trace_seconds: float | None = None  # With lowering.
+
+
+@dataclass(frozen=True)
+class WallTime:
+    """How a script's one run divides, in seconds. The rest is Python, imports and input."""
+
+    total: float
+    tracing: float
+    compiling: float
+    running: float
+
+
+@dataclass(frozen=True)
+class Recompiled:
+    """A function that a script compiled more than once."""
+
+    name: str
+    file: str
+    line: int
+    compiles: int
+    seconds: float  # Of tracing and compiling, after the first time.
+    changed: dict[str, list[str]]  # By argument: its types, or its values if it is static.
+    is_made_anew: bool  # Whether each compile was of another function object.
 
 
 @dataclass(frozen=True)
@@ -180,6 +211,8 @@ class Capture:
     is_jitted: bool | None = None  # For a workload function: whether it came jitted.
     # The bytes of source files that are not plain UTF-8 lines, since a patch must match them.
     raw_sources: dict[str, bytes] = field(default_factory=dict)
+    wall_time: WallTime | None = None
+    recompiled: tuple[Recompiled, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -232,6 +265,12 @@ class Result:
     def is_same_program(self, other: "Result") -> bool:
         """By the HLO alone, which cannot tell where it hides large constants."""
         return self.modules == other.modules and not any(module.elided_constants for module in self.modules)
+
+
+@dataclass
+class Numerics:
+    examinations: list[Examination] = field(default_factory=list)
+    taps: Taps | None = None
 
 
 @dataclass(frozen=True)

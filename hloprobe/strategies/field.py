@@ -3,10 +3,13 @@
 import itertools
 
 from hloprobe import policy
+from hloprobe.analysis.dumps import open_baseline
+from hloprobe.analysis.lint.carried import copied_arguments
+from hloprobe.analysis.lint.findings import subjects
 from hloprobe.analysis.repair import naming
 from hloprobe.analysis.repair.candidates import candidates, source_graphs
 from hloprobe.analysis.study import Study
-from hloprobe.interventions import DisablePasses, Flag
+from hloprobe.interventions import DisablePasses, Donate, Flag
 from hloprobe.strategies import cutting, plan
 from hloprobe.strategies.context import Context
 from hloprobe.strategies.cutting import Parts
@@ -35,6 +38,7 @@ def everything(context: Context, study: Study) -> list[Parts]:
     return list(
         dict.fromkeys(
             [
+                *_donations(study),
                 *cuts[:2],
                 *_named_flags(study),
                 *filter(None, itertools.chain(*turns)),
@@ -42,6 +46,19 @@ def everything(context: Context, study: Study) -> list[Parts]:
             ]
         )
     )
+
+
+def _donations(study: Study) -> list[Parts]:
+    """One candidate, of all the arguments that are copied only to be updated."""
+    if study.run.captures[0].framework != "jax":
+        return []
+    named = (
+        argument
+        for subject in subjects(open_baseline(study), study)
+        for argument, copies in copied_arguments(subject).items()
+        if subject.share(copies) * subject.part_of_the_time >= policy.FINDING_SHARE
+    )
+    return [Parts([Donate(arguments)])] if (arguments := tuple(dict.fromkeys(named))) else []
 
 
 def _named_flags(study: Study) -> list[Parts]:

@@ -71,6 +71,11 @@ class HowDifferent(Goal):
 
     min_effect: float
     patience: float = policy.PATIENCE
+    profiled: bool = True
+
+    @property
+    def needs_profiles(self) -> bool:
+        return self.profiled
 
     def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
         if timing.verdict in (Verdict.FASTER, Verdict.SLOWER):

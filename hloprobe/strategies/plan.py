@@ -7,7 +7,7 @@ import re
 
 from hloprobe.analysis.arguments import bound_parameters
 from hloprobe.errors import HloprobeError
-from hloprobe.interventions import AnyIntervention, Bind, DisablePasses, Flag, Threads, Variable
+from hloprobe.interventions import AnyIntervention, Bind, DisablePasses, Donate, Flag, Threads, Variable
 from hloprobe.interventions.base import DISABLE_FLAG
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Objective, Options, Setting
@@ -53,6 +53,11 @@ def requested(run: Measurements) -> list[Setting]:
             )
         bound_parameters(capture, split(written))
         settings.append(Setting(f"bind {written}", (Bind(split(written)),)))
+    for written in options.donate:
+        if capture.framework != "jax":
+            raise HloprobeError("--donate needs a JAX program. In TensorFlow, keep the value in a tf.Variable.")
+        bound_parameters(capture, split(written))
+        settings.append(Setting.of(Donate(split(written))))
     settings += [Setting.of(Threads(number)) for number in options.threads]
     settings += [Setting.of(Variable(*written.split("=", 1))) for written in options.env]
     return settings + [setting for written in options.cuts for setting in cutting.requested(run, written)]

@@ -6,12 +6,13 @@ from hloprobe import policy
 from hloprobe.analysis.blame.culprits import culprits
 from hloprobe.analysis.repair.candidates import cuts_for, ranked_suspects, source_graphs
 from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.execute.protocol import Executor
 from hloprobe.interventions import WithoutXla
 from hloprobe.progress import Say, say_nothing
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Setting
-from hloprobe.strategies import cutting, plan, search
+from hloprobe.strategies import cutting, numerics, plan, search
 from hloprobe.strategies.compiling import compile_all, compile_promising
 from hloprobe.strategies.context import Budget, Context
 from hloprobe.strategies.goals import EachVerdict
@@ -24,7 +25,9 @@ def sweep(context: Context) -> None:
     run, options = context.run, context.options
     asked = plan.requested(run)
     ours = not asked or (options.search and not options.disable)
-    settings = run.plan([*(plan.ablations(context) + _without_xla(run) if ours else []), *asked])
+    settings = run.promote([*(plan.ablations(context) + _without_xla(run) if ours else []), *asked])
+    if options.explain_outputs and run.has_device:
+        numerics.examine(context)
     if options.search:
         compile_all(context, settings, policy.SCREEN_COMPILE_SHARE)
         search.search(context, settings)
@@ -34,6 +37,8 @@ def sweep(context: Context) -> None:
         _share_out(context, settings, _look_for_wins)
     if options.explain_outputs:
         search.explain_outputs(context, settings)
+    elif not run.numerics.examinations and any(outcome.restores for outcome in outcomes(run).values()):
+        numerics.examine(context)  # The baseline may be wrong.
     if not asked and not options.search and run.has_device and context.budget.left > 0:
         _test_suspects(context)
         timed = [outcome for outcome in Study(run).ranked if outcome.log_ratios and not outcome.setting.cuts]

@@ -1,15 +1,15 @@
-"""Saves, invents and compares arrays. Files are raw bytes, since .npy cannot name bfloat16."""
+"""Saves, invents and nudges arrays. Files are raw bytes, since .npy cannot name bfloat16."""
 
 import json
 import math
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .protocol import Json, Refusal, write_json
+from .protocol import Refusal, write_json
 
 Array = np.ndarray[Any, Any]
 
@@ -25,9 +25,18 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 
 def save_all(folder: Path, arrays: Sequence[Array]) -> None:
-    write_json(folder / "arrays.json", [[array.dtype.name, array.shape] for array in arrays])
+    folder.mkdir(parents=True, exist_ok=True)
     for number, array in enumerate(arrays):
-        (folder / f"{number}.bin").write_bytes(array.tobytes())
+        (folder / f"{number}.bin").write_bytes(as_bytes(array).data)
+    write_json(folder / "arrays.json", [[array.dtype.name, array.shape] for array in arrays])
+
+
+def as_bytes(array: Array) -> Array:
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+
+
+def is_saved(folder: Path) -> bool:
+    return (folder / "arrays.json").is_file()
 
 
 def load_all(folder: Path) -> Iterator[Array]:
@@ -66,6 +75,30 @@ def invent(types: Sequence[tuple[str, Sequence[int]]]) -> list[Array]:
     return made
 
 
+def is_float(array: Array) -> bool:
+    return "float" in array.dtype.name or "complex" in array.dtype.name
+
+
+def unit_of_rounding(dtype: np.dtype[Any]) -> float:
+    import ml_dtypes
+
+    return float(ml_dtypes.finfo(dtype).eps)
+
+
+def nudged(arrays: Sequence[Array], seed: int) -> list[Array]:
+    """Each float moved up or down by one unit in the last place. Whole numbers stay: they may be masks or counts."""
+    rng, made = np.random.default_rng(seed), []
+    for array in arrays:
+        made.append(copy := unaligned(array.dtype, array.shape))
+        copy[...] = array
+        if is_float(array):
+            flat = copy.reshape(-1).view(array.real.dtype if array.dtype.kind == "c" else array.dtype)
+            bits, steps = flat.view(f"i{flat.itemsize}"), rng.integers(0, 2, flat.size, np.int8) * 2 - 1
+            with np.errstate(all="ignore"):
+                bits += steps * (np.isfinite(flat) & (flat != np.rint(flat)))
+    return made
+
+
 def read_inputs(path: str, types: Sequence[tuple[str, Sequence[int]]]) -> list[Array]:
     """A size of -1 accepts any."""
     remedy = "Write one array a parameter, in order: numpy.savez(FILE, a, b)."
@@ -88,48 +121,6 @@ def read_inputs(path: str, types: Sequence[tuple[str, Sequence[int]]]) -> list[A
     return arrays
 
 
-def compare(expected: Iterable[Array], actual: Sequence[Array], tolerance: float | None) -> Json:
-    expected = list(expected)
-    if len(expected) != len(actual):
-        detail = f"there are {len(actual)} outputs, against the baseline's {len(expected)}"
-        return {"error": None, "within": False, "detail": detail, "count": len(actual)}
-    worst: Json = {"error": 0.0, "within": True, "detail": ""}
-    for number, (want, got) in enumerate(zip(expected, actual, strict=True)):
-        error, problem = _error(want, got)
-        limit = _default_tolerance(want.dtype) if tolerance is None else tolerance
-        if problem is None and error is not None and error > limit:
-            problem = f"has a relative error of {error:.2g}, beyond the tolerance of {limit:g}"
-        detail = f"output {number} ({want.dtype}{list(want.shape)}) {problem}" if problem else ""
-        worst = max(worst, {"error": error, "within": not problem, "detail": detail}, key=severity)
-    return {**worst, "count": len(actual)}
-
-
-def severity(result: Json) -> tuple[bool, float]:
-    return not result["within"], math.inf if result["error"] is None else result["error"]
-
-
-def _default_tolerance(dtype: np.dtype[Any]) -> float:
+def default_tolerance(dtype: np.dtype[Any]) -> float:
     width = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
     return {8: 1e-9, 4: 1e-4}.get(width, 2e-2)
-
-
-def _error(want: Array, got: Array) -> tuple[float | None, str | None]:
-    """The norm of the error over the norm of `want`, and any difference that no tolerance excuses."""
-    if want.shape != got.shape or want.dtype != got.dtype:
-        return None, f"became {got.dtype}{list(got.shape)}"
-    if want.tobytes() == got.tobytes():
-        return 0.0, None
-    wide = np.complex128 if want.dtype.kind == "c" else np.float64
-    with np.errstate(all="ignore"):
-        a, b = want.astype(wide).ravel(), got.astype(wide).ravel()
-        finite = np.isfinite(a)
-        if not np.array_equal(finite, np.isfinite(b)) or not np.array_equal(a[~finite], b[~finite], equal_nan=True):
-            return None, "has NaNs or infinities in other places"
-        a, b = a[finite], b[finite]
-        scale = max(np.abs(a).max(initial=0), np.abs(b).max(initial=0)) or 1.0
-        gap, size = np.linalg.norm(a / scale - b / scale), np.linalg.norm(a / scale)
-    error = float(gap / size) if size else None if gap else 0.0
-    if "float" not in want.dtype.name and "complex" not in want.dtype.name:
-        wrong = np.count_nonzero(want != got)
-        return error, f"differs in {wrong} of {want.size} integers" if wrong else None
-    return error, "is no longer zero" if error is None else None

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import statistics
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from typing import Any
 
 from . import sources
 from .protocol import Json, Refusal
+from .timeline import OURS, Timeline
 
 # Variables that change compiling or running. Others may be secrets, and stay out of the run.
 _RELEVANT = ("XLA_", "JAX_", "TF_", "CUDA_", "LIBTPU_", "OMP_", "MKL_", "OPENBLAS_", "KERAS_", "NVIDIA_")
@@ -39,6 +41,11 @@ class Seen:
     save: Callable[["Seen", Path], Json]
     arrays: list[Any] | None = None  # Its arguments, on the host.
     seconds: list[float] = field(default_factory=list)
+    trace_seconds: float | None = None
+    is_eager: bool = False  # Whether it is one of the framework's own functions, called outside any of the user's.
+    size: int = 0
+    made_nan: bool = False  # Its arguments are then those of the first call that did.
+    held_call: int = 0
 
     @property
     def total(self) -> float:
@@ -49,12 +56,20 @@ class Seen:
 class Recorder:
     """What a framework's hooks report to."""
 
-    def __init__(self, only: str | None = None) -> None:
-        self.only = only
+    def __init__(self, only: str | None = None, seeks_nan: bool = False) -> None:
+        self.only, self.seeks_nan = only, seeks_nan
         self.seen: list[Seen] = []
         self.notes: list[str] = []
+        self.timeline = Timeline()
         self.is_jitted: bool | None = None  # Whether a workload's function came jitted.
         self.traced = False  # What fails after that is no fault in the form of the workload.
+        self.trace_seconds = 0.0  # Of a workload's function.
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.trace_seconds = time.perf_counter() - start
 
     def add(self, framework: str, name: str, save: Callable[[Seen, Path], Json]) -> Seen:
         self.seen.append(Seen(framework, name, sum(s.name == name for s in self.seen), save))
@@ -69,7 +84,8 @@ class Recorder:
             return
         if seen.seconds and seen.total < MIN_SHARE * sum(s.total for s in self.seen):
             return
-        seen.arrays = copy()
+        with self.timeline.span(OURS):
+            seen.arrays = copy()
         held = {s: sum(a.nbytes for a in s.arrays) for s in self.seen if s.arrays and s is not seen}
         for cheapest in sorted(held, key=lambda s: s.total)[:-MAX_UNITS]:
             if sum(held.values()) > MAX_HELD_BYTES:
@@ -77,14 +93,23 @@ class Recorder:
 
 
 def capture(source: Json, folder: Path) -> Json:
+    if not os.environ.get("XLA_FLAGS"):  # Or the workload's own `setdefault` would do nothing.
+        os.environ.pop("XLA_FLAGS", None)
     before, directory = dict(os.environ), os.getcwd()
-    recorder = Recorder(source.get("module"))
+    recorder, of_the_script, readers = (
+        Recorder(source.get("module"), bool(source.get("seeks_nan"))),
+        {},
+        sources.readers_of_xla_flags(),
+    )
     if source["kind"] == "script":
         with ExitStack() as hooks:
             hooks.enter_context(_on_import("jax", lambda: hooks.enter_context(_side("jax").watching(recorder))))
             watch = lambda: hooks.enter_context(_side("tensorflow").watching(recorder))  # noqa: E731
             hooks.enter_context(_on_import("tensorflow", watch))
-            sources.run_script(source)
+            start = time.perf_counter()
+            recorder.notes += sources.run_script_to_its_end(source, lambda: bool(recorder.seen))
+            wall_time = recorder.timeline.wall_time(time.perf_counter() - start)
+        of_the_script = {"wall_time": wall_time, "recompiled": recorder.timeline.recompiled()}
     elif source["kind"] == "function":
         record_function(*sources.load_workload(source), recorder, source)
     else:
@@ -94,11 +119,12 @@ def capture(source: Json, folder: Path) -> Json:
         except ModuleNotFoundError as error:
             raise sources.refusal(error, f"Importing {framework} failed", "") from None
         side.record_file(source, recorder)
-    manifest = _save(recorder, source, folder)
+    manifest = _save(recorder, source, folder) | of_the_script
     if source["kind"] in ("script", "function"):
         os.chdir(directory)
         manifest |= {"main_file": sources.main_file(source), "is_jitted": recorder.is_jitted}
     changed = {k: v for k, v in os.environ.items() if k.startswith(_RELEVANT) and before.get(k) != v}
+    manifest["overwrites_flags"] = not readers or before.get("XLA_FLAGS", "") not in changed.get("XLA_FLAGS", "")
     return {**manifest, "env": {k: v for k, v in changed.items() if k not in _SET_BY_IMPORT}}
 
 
@@ -144,13 +170,23 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
     ran.sort(key=lambda seen: -seen.total)
     total = sum(seen.total for seen in ran)
     kept = [s for s in ran if s.framework == ran[0].framework and s.total >= MIN_SHARE * total][:MAX_UNITS]
+    if recorder.seeks_nan:  # Time does not matter to a wrong result.
+        chosen = [seen for seen in recorder.seen if seen in ran and (seen.made_nan or not seen.is_eager)] or ran
+        chosen.sort(key=lambda seen: (not seen.made_nan, 0 if seen.made_nan else -seen.size))
+        kept = [seen for seen in chosen if seen.framework == chosen[0].framework][:MAX_UNITS]
     # In the order of the script, which two interpreters agree on.
     kept = sorted(kept or ran[:MAX_UNITS], key=recorder.seen.index)
     if source.get("keep") and source["kind"] == "script":  # A patched copy, whose programs take other shares.
         kept = [
             seen for seen in recorder.seen if seen in ran and [seen.name, seen.occurrence] in source["keep"]
         ] or kept
-    if source["kind"] == "script":
+    if source["kind"] == "script" and recorder.seeks_nan:
+        calls = "; ".join(f"call {seen.held_call + 1} of {seen.name}" for seen in kept)
+        recorder.notes.append(
+            f"The script ran {len(recorder.seen)} modules. Checked: {calls}. That is a module's first call, or the"
+            " first to make a NaN or an infinity. --module picks another."
+        )
+    elif source["kind"] == "script":
         share = sum(seen.total for seen in kept) / sum(seen.total for seen in recorder.seen)
         recorder.notes.append(
             f"The script ran {len(recorder.seen)} modules. The {len(kept)} measured here took {share:.0%} of"
@@ -163,6 +199,7 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         safe = "".join(c if c.isascii() and c.isalnum() else "_" for c in seen.name[:60])
         unit["id"] = f"{safe}-{unit['fingerprint'][:8]}" + (f"-{same}" if same else "")
         (folder / str(number)).rename(folder / unit["id"])
+        unit["trace_seconds"] = seen.trace_seconds
         units.append({**unit, "name": seen.name, "occurrence": seen.occurrence, "calls": len(seen.seconds) or 1})
     framework = kept[0].framework
     return {

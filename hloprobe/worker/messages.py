@@ -1,7 +1,9 @@
 """What can be asked of a worker, and its replies. Each travels as one line of JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
+
+from .evidence import Accuracy, Examination, Taps
 
 Reply = TypeVar("Reply")
 
@@ -41,6 +43,17 @@ class Outputs:
     within: bool
     detail: str
     count: int
+    is_steady: bool = True  # Whether a second call gave the same as its first.
+    all_nan: str = ""  # For the baseline: an output that is nothing but NaN.
+    accuracy: Accuracy | None = None
+
+
+@dataclass(frozen=True)
+class DeviceLimits:
+    """What a large copy and a large float32 matrix product reach."""
+
+    bytes_per_second: float
+    flops_per_second: float
 
 
 class Message(Generic[Reply]):
@@ -84,6 +97,13 @@ class Compile(Message[dict[str, CompileCost]]):
     executables: str | None  # Reused if present, else written.
     dump: str | None
     saved_only: bool = False  # This worker has another setting's flags, so it must not compile.
+    donate: dict[str, list[int]] = field(default_factory=dict)  # By unit: the parameters that outputs may overwrite.
+
+
+@dataclass(frozen=True)
+class MeasureLimits(Message[DeviceLimits]):
+    framework: str
+    on_host: bool
 
 
 @dataclass(frozen=True)
@@ -128,4 +148,39 @@ class CheckOutputs(Message[Outputs]):
     program: str
     folder: str
     save: bool
+    tolerance: float | None
+
+
+@dataclass(frozen=True)
+class SaveMovement(Message[None]):
+    """Adds to the baseline's outputs in `folder` how far each moves when the inputs do."""
+
+    program: str
+    folder: str
+
+
+@dataclass(frozen=True)
+class Examine(Message[Examination]):
+    """Runs a unit op by op and in float64, saves both results in `folder`, and follows up what differs."""
+
+    doing = "Running it op by op"
+    program: str
+    unit: int
+    folder: str
+    reproducer: str  # A folder for the ops that go wrong.
+    tolerance: float | None
+    free_bytes: int
+    seconds: float  # No further step of a search is begun after this long.
+    only_references: bool = False
+
+
+@dataclass(frozen=True)
+class Tap(Message[Taps]):
+    """Saves these ops' values to an .npz: from the compiled program, and op by op."""
+
+    doing = "Tapping"
+    program: str
+    names: dict[str, dict[str, str]]  # By unit and tag: what to call the value.
+    step: int | None  # In a loop: which run of the op, from 0. None is the last.
+    path: str
     tolerance: float | None

@@ -4,13 +4,16 @@ import itertools
 import json
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .messages import Compile, CompileCost
+
+if TYPE_CHECKING:
+    from .numerics.graph import Machine
 
 Json = dict[str, Any]
 
@@ -27,7 +30,11 @@ class Unit:
     prepare: Callable[[], None]  # Restores what the last call consumed. Not timed.
     run: Callable[[int], Any]  # Calls it this often, and returns when the device has finished.
     outputs: Callable[[], list[Any]]  # Runs it from its captured state, and gives NumPy arrays.
+    nudged_outputs: Callable[[int], list[Any]]  # Likewise, with its floats moved in the last place, by this seed.
+    op_by_op: Callable[[Collection[str]], "Machine"]  # With a tap after each op that has one of these tags.
     can_queue: Callable[[], bool] = lambda: True  # Whether a call leaves its arguments for the next.
+    parameter_names: Sequence[str] = ()
+    output_names: Sequence[str] = ()
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import resource
 import statistics
 import time
+from collections.abc import Callable
 
 from .messages import TINY_CALL_SECONDS, Sample
 from .protocol import Unit
@@ -16,6 +17,16 @@ MAX_BURST = 200
 MAX_WARM_CALLS, MAX_WARM_SECONDS, SETTLED_FAULTS = 12, 0.4, 16
 # A fault takes about 2 µs in a virtual machine. At this rate faults are under 5% of a call, too little for a verdict.
 HARMLESS_FAULTS_A_SECOND = 25_000
+
+
+def least_seconds(call: Callable[[], object], seconds: float = 0.15) -> float:
+    call()
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
 
 class Sampler:

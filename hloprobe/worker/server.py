@@ -13,8 +13,9 @@ from types import ModuleType
 from typing import Any
 
 from . import messages
-from .protocol import Job, Json, Refusal
-from .sampling import Sampler
+from .evidence import Examination, Taps
+from .protocol import Job, Json, Refusal, Unit
+from .sampling import Sampler, least_seconds
 
 
 def serve(channel: socket.socket) -> None:
@@ -45,11 +46,15 @@ class Server:
             messages.StartFramework: self._start_framework,
             messages.Capture: self._capture,
             messages.Compile: self._compile,
+            messages.MeasureLimits: self._measure_limits,
             messages.Slice: self._slice,
             messages.Warm: self._warm,
             messages.Call: self._call,
             messages.Trace: self._trace,
             messages.CheckOutputs: self._check_outputs,
+            messages.SaveMovement: self._save_movement,
+            messages.Examine: self._examine,
+            messages.Tap: self._tap,
         }
         return handlers[type(message)](message)
 
@@ -69,6 +74,12 @@ class Server:
         self._framework, job = message.manifest["framework"], Job(message, self._arguments)
         self._programs[message.program] = [Sampler(unit) for unit in _replay(self._framework).compile_units(job)]
         return job.costs
+
+    def _measure_limits(self, message: messages.MeasureLimits) -> messages.DeviceLimits:
+        # Beyond any cache, and enough work to hide a launch.
+        elements, side = (1 << 25, 1024) if message.on_host else (1 << 27, 8192)
+        copy, multiply = _replay(message.framework).probes(elements, side)
+        return messages.DeviceLimits(8 * elements / least_seconds(copy), 2 * side**3 / least_seconds(multiply))
 
     def _slice(self, message: messages.Slice) -> None:
         from .jax.regions import save_region
@@ -94,20 +105,28 @@ class Server:
         return paths
 
     def _check_outputs(self, message: messages.CheckOutputs) -> messages.Outputs:
-        from . import arrays
+        from .outputs import check
 
-        worst: Json = {"error": 0.0, "within": True, "detail": "", "count": 0}
-        for number, unit in enumerate(sampler.unit for sampler in self._programs[message.program]):
-            folder = Path(message.folder) / str(number)
-            if message.save:
-                arrays.save_all(folder, unit.outputs())
-            first = arrays.compare(arrays.load_all(folder), unit.outputs(), message.tolerance)
-            if first["within"] and not message.save:
-                # Without its copies, a program can overwrite its inputs or constants, and be right only once.
-                second = arrays.compare(arrays.load_all(folder), unit.outputs(), message.tolerance)
-                first = first if second["within"] else {**second, "detail": f"on a second call, {second['detail']}"}
-            worst = {**max(worst, first, key=arrays.severity), "count": worst["count"] + first["count"]}
-        return messages.Outputs(**worst)
+        return check(self._units(message.program), message)
+
+    def _save_movement(self, message: messages.SaveMovement) -> None:
+        from .numerics.judging import save_movement
+
+        for number, unit in enumerate(self._units(message.program)):
+            save_movement(unit, Path(message.folder, str(number)))
+
+    def _examine(self, message: messages.Examine) -> Examination:
+        from .numerics.examining import examine
+
+        return examine(self._units(message.program)[message.unit], message)
+
+    def _tap(self, message: messages.Tap) -> Taps:
+        from .numerics.tapping import tap
+
+        return tap(self._units(message.program), message)
+
+    def _units(self, program: str) -> list[Unit]:
+        return [sampler.unit for sampler in self._programs[program]]
 
 
 def _replay(framework: str) -> ModuleType:

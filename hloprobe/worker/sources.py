@@ -96,6 +96,28 @@ def keep_xla_flags() -> None:
     os.putenv = lambda key, value, /: None if os.fsdecode(key) == "XLA_FLAGS" else putenv(key, value)
 
 
+def readers_of_xla_flags() -> set[str]:
+    """Fills with the user's files that read XLA_FLAGS before anything has changed them, as one that appends does."""
+    files: set[str] = set()
+    kind: Any = type(os.environ)
+    read, before = kind.__getitem__, os.getenv("XLA_FLAGS")
+
+    def noting(self: Any, key: str) -> Any:
+        if key == "XLA_FLAGS" and os.environb.get(b"XLA_FLAGS") == (before and os.fsencode(before)):
+            callers = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+            file = next(
+                file
+                for file in callers
+                if not file.startswith(("<frozen", os.path.dirname(os.__file__))) or "-packages" in file
+            )
+            if "-packages" not in file and not file.startswith(_OURS):
+                files.add(file)
+        return read(self, key)
+
+    kind.__getitem__ = noting
+    return files
+
+
 def main_file(source: Json) -> str | None:
     """The script, or the file of the workload function, once it has run."""
     name = source["path"] if source["kind"] == "function" else source["argv"][source["argv"][0] == "-m"]
@@ -128,6 +150,18 @@ def run_script(source: Json) -> dict[str, Any]:
         if error.name in _EXTRAS:
             raise refusal(error, "", "") from None
         raise
+
+
+def run_script_to_its_end(source: Json, has_compiled: Callable[[], bool]) -> list[str]:
+    """Notes for the user. Where a wrong result is being looked for, a failure may be what it caused."""
+    try:
+        run_script(source)
+    except Exception as error:
+        if not (source.get("may_fail") and has_compiled()):
+            raise
+        said = " ".join(str(error).split())[:200]
+        return [f"The command failed ({said or type(error).__name__}). What it had run by then was examined."]
+    return []
 
 
 def refusal(error: BaseException, what: str, remedy: str) -> Refusal:

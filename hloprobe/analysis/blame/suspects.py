@@ -62,7 +62,7 @@ def modelled_costs(program: Program) -> dict[Kernel, float]:
 
     def cost(kernel: Kernel) -> float:
         arithmetic = sum(waste.work(program, kernel).values()) * (LIBRARY_DISCOUNT if kernel.is_library else 1)
-        return kernel.runs * (arithmetic + BYTE_COST * _traffic(kernel)) + 1
+        return kernel.runs * (arithmetic + BYTE_COST * traffic(kernel)) + 1
 
     return {kernel: cost(kernel) for kernel in program.kernels}
 
@@ -94,10 +94,10 @@ def last_ops(program: Program, wasted: list[Instruction]) -> list[Instruction]:
     return [op for op in wasted if leaves(op)]
 
 
-def _traffic(kernel: Kernel) -> int:
+def traffic(kernel: Kernel) -> int:
     """A kernel reads no more of an operand than it asks for."""
     if kernel.instruction.opcode == "call":
-        return sum(_traffic(step) * step.runs for step in kernel.steps) // max(kernel.runs, 1)
+        return sum(traffic(step) * step.runs for step in kernel.steps) // max(kernel.runs, 1)
     if not any(op.opcode in ("dynamic-slice", "dynamic-update-slice", "gather", "slice") for op in kernel.ops):
         return kernel.bytes_read + kernel.bytes_written
     return min(kernel.bytes_read, 4 * kernel.bytes_written) + kernel.bytes_written

@@ -82,6 +82,7 @@ def unsupported_op(program: Program, allowed: AllowList, sources: dict[str, str]
             "Split the model there, or write that step with supported ops.",
             None,
             1.0,
+            costs=None,
         )
 
 

@@ -1,14 +1,17 @@
-"""One function a rule."""
+"""The table of rules, and those about what XLA does with work that it could have saved."""
 
 import math
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.causes import Cause
 from hloprobe.analysis.blame.suspects import Suspect, frontier
-from hloprobe.analysis.lint.findings import Finding, Subject
+from hloprobe.analysis.lint import carried, slow_kernels
+from hloprobe.analysis.lint import size as sizes
+from hloprobe.analysis.lint.findings import Finding, Resource, Subject, listed
 from hloprobe.analysis.lint.weights import is_contraction
 from hloprobe.analysis.passes import timeline
 from hloprobe.analysis.program import Program
@@ -27,7 +30,7 @@ MIN_SHARE, MIN_GAIN, MIN_COST = 0.05, 2.0, 2e5
 # Beyond any CPU's cache, and this many times what goes in and comes out.
 LARGE_BYTES, LARGE_FACTOR = 32_000_000, 8
 SLOW_FOLDING_SECONDS = 0.3
-MIN_WEIGHT_BYTES = 256
+MIN_WEIGHT_BYTES = 4096
 MAX_A_RULE = 3
 
 _BARRIER = "Wrap the finished value in jax.lax.optimization_barrier; `hloprobe fix` finds the place and measures it."
@@ -35,7 +38,9 @@ _SCALING, _SHIFTING = ("multiply", "divide"), ("add", "subtract")
 
 
 def findings(subject: Subject) -> list[Finding]:
-    return [found for rule in RULES for found in sorted(rule(subject), key=lambda f: -f.share)[:MAX_A_RULE]]
+    """With shares of the whole workload, however small."""
+    worst = (found for rule in RULES for found in sorted(rule(subject), key=lambda f: -f.share)[:MAX_A_RULE])
+    return [replace(f, share=f.share * subject.part_of_the_time) if f.costs is Resource.TIME else f for f in worst]
 
 
 def recomputed(subject: Subject) -> Iterator[Finding]:
@@ -55,9 +60,9 @@ def loop_copy(subject: Subject) -> Iterator[Finding]:
 
 def large_temporary(subject: Subject) -> Iterator[Finding]:
     program = subject.program
-    readers = _readers(program)
+    readers = program.readers
     by_line: dict[str | None, list[Kernel]] = defaultdict(list)
-    for kernel in program.kernels if subject.is_optimized else ():
+    for kernel in subject.kernels:
         users = readers.get(kernel, [])
         if kernel.bytes_written >= LARGE_BYTES and users and not kernel.is_library:
             around = kernel.bytes_read + sum(user.bytes_written for user in users)
@@ -75,8 +80,7 @@ def large_temporary(subject: Subject) -> Iterator[Finding]:
             " read them."
         )
         remedy = "Work in chunks with jax.lax.map, or find the pass that keeps the two apart with `hloprobe sweep`."
-        yield _finding(
-            subject,
+        yield subject.finding(
             "large-temporary",
             message,
             [place],
@@ -98,18 +102,20 @@ def slow_constant_folding(subject: Subject) -> Iterator[Finding]:
             "slow-constant-folding",
             subject.entry.name,
             message,
-            _places(places),
+            listed(places),
             remedy,
             "--disable constant_folding",
-            1.0,
+            min(seconds / (subject.compile_seconds or seconds), 1.0),
+            costs=Resource.COMPILE_TIME,
+            is_measured=True,
         )
 
 
 def unbound_weight(subject: Subject) -> Iterator[Finding]:
     program, weights = subject.program, subject.weights
-    readers, node = _readers(program), program.flow.node
+    readers, node = program.readers, program.flow.node
     groups: dict[bool, list[Kernel]] = defaultdict(list)
-    for kernel in program.kernels if subject.is_optimized else ():
+    for kernel in subject.kernels:
         value = node[kernel.instruction]
         # Folding a broadcast would only grow the program.
         worth_folding = kernel in readers and kernel.bytes_written <= 4 * kernel.bytes_read
@@ -141,8 +147,8 @@ def unbound_weight(subject: Subject) -> Iterator[Finding]:
         )
         places = [place for k in kernels for place in program.places(k)[:1] or program.places(readers[k][0])[:1]]
         remedy = "Close over the weights so that they are constants, or do this work once, outside the function."
-        yield _finding(
-            subject, "unbound-weight", message, places, remedy, f"--bind {shlex.quote(','.join(names))}", kernels
+        yield subject.finding(
+            "unbound-weight", message, places, remedy, f"--bind {shlex.quote(','.join(names))}", kernels
         )
 
 
@@ -172,7 +178,7 @@ def unfolded_constant(subject: Subject) -> Iterator[Finding]:
             "XLA does not move constants into weights, since that changes rounding."
             " Multiply them in once, before the call."
         )
-        places = _places(program.near_place(op) for op in own)
+        places = listed(program.near_place(op) for op in own)
         share = subject.share(kernels) * (1 if "own" in where else 0.01)
         test = f"--cut {shlex.quote(places[0])}" if places else None
         yield Finding(
@@ -188,7 +194,16 @@ RULES: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
     slow_constant_folding,
     unbound_weight,
     unfolded_constant,
+    carried.copied_argument,
+    carried.transposed_carry,
+    slow_kernels.sort_as_top_k,
+    slow_kernels.slow_in_loop,
+    slow_kernels.tiny_kernels,
+    sizes.unrolled_loop,
+    sizes.saved_activations,
 )
+# These answer "why is this still in my program?", so `lint` gives them however little they cost.
+EXPLANATIONS = ("unbound-weight", "unfolded-constant")
 
 
 def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
@@ -214,7 +229,7 @@ def _cut_option(subject: Subject, suspect: Suspect) -> str:
     graph = SourceGraph(subject.program, "")
     if subject.program.tags and (cuts := cuts_for([graph], graph, suspect)):
         return f"--cut {shlex.quote(label_of(cuts))}"
-    last = _places(subject.program.near_place(op) for op in frontier(subject.program, suspect)) or suspect.source
+    last = listed(subject.program.near_place(op) for op in frontier(subject.program, suspect)) or suspect.source
     return f"--cut {shlex.quote(last[0])}" if last else "--disable fusion"
 
 
@@ -275,40 +290,3 @@ def _constant_ops(program: Program) -> list[Instruction]:
 
     folded = (op for op in program.flow.inputs if op not in varying and op.opcode not in ops.FREE | ops.CONTROL_FLOW)
     return sorted(folded, key=effort, reverse=True)
-
-
-def _readers(program: Program) -> dict[Kernel, list[Kernel]]:
-    made = {kernel.instruction: kernel for kernel in program.kernels}
-    readers = defaultdict(list)
-    for kernel in program.kernels:
-        for operand in dict.fromkeys(kernel.instruction.operands):
-            while operand.opcode in ("bitcast", "get-tuple-element") and operand.operands:
-                operand = operand.operands[0]
-            if operand in made:
-                readers[made[operand]].append(kernel)
-    return dict(readers)
-
-
-def _finding(
-    subject: Subject,
-    rule: str,
-    message: str,
-    places: Iterable[str | None],
-    remedy: str,
-    test: str,
-    kernels: list[Kernel],
-) -> Finding:
-    return Finding(
-        rule,
-        subject.entry.name,
-        message,
-        _places(places),
-        remedy,
-        test,
-        subject.share(kernels),
-        [k.name for k in kernels],
-    )
-
-
-def _places(places: Iterable[str | None]) -> list[str]:
-    return list(dict.fromkeys(filter(None, places)))[:5]

@@ -73,7 +73,9 @@ class Weights:
                     for p in self.sources[source] or ()
                     if len(p.shape.dims) == 1 and len(node.shape.dims) > 1
                 }
-        return weights - data if any(map(is_contraction, self.sources)) else set()
+        # If every argument looks like a weight, then their use does not tell which of them is the input.
+        has_input = bool(set(self._program.module.entry.parameters) - (weights - data))
+        return weights - data if has_input and any(map(is_contraction, self.sources)) else set()
 
     def _looks_swapped(self, left: frozenset[Instruction], right: frozenset[Instruction]) -> bool:
         """`w @ x`, or a compiler's own swap, where only the names can tell."""

@@ -1,15 +1,13 @@
 """The source ops of one program, and the cuts that undo waste in its HLO."""
 
 import itertools
-import math
-import re
 from collections import defaultdict
 from functools import cached_property
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.causes import Cause
 from hloprobe.analysis.blame.suspects import Suspect, last_ops
-from hloprobe.analysis.program import Program, Span
+from hloprobe.analysis.program import Program, Span, tensor_elements
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Frame, Instruction
 from hloprobe.interventions import Cut
@@ -113,7 +111,7 @@ class SourceGraph:
         reads = {
             self._lifted(blocks[op.function, op.parent] + tag)
             for tag, op in self.tags.items()
-            if op.op in _READS and (op.function, op.parent) in blocks and _size(op.input_type) in sizes
+            if op.op in _READS and (op.function, op.parent) in blocks and tensor_elements(op.input_type) in sizes
         }
         if not reads:
             return []
@@ -123,7 +121,7 @@ class SourceGraph:
         updates = [
             min(reads).removesuffix(min(reads).rpartition("/")[2]) + tag
             for tag, op in self.tags.items()
-            if (op.op in _UPDATES or op.callee in updating) and _size(op.input_type) in sizes
+            if (op.op in _UPDATES or op.callee in updating) and tensor_elements(op.input_type) in sizes
             if (op.function, op.parent) == (first.function, first.parent)
         ]
         # An update that needs what was read already waits for it. Any other must be made to.
@@ -152,9 +150,9 @@ class SourceGraph:
         found, pending = [], [own]
         for tag in pending:
             op = self.tags[tag]
-            if _size(op.type) > size and len(pending) < 32:
+            if tensor_elements(op.type) > size and len(pending) < 32:
                 pending += [operand for operand in op.operands if operand in self.tags and operand not in pending]
-            elif self.can_cut(tag) and (_size(op.type) > 1 or tag == own):
+            elif self.can_cut(tag) and (tensor_elements(op.type) > 1 or tag == own):
                 found.append(self._lifted(f"{calls}/{tag}" if calls else tag))
         return found
 
@@ -183,7 +181,3 @@ class SourceGraph:
             seen.update(fresh)
             chain += fresh
         return sum(map(waste.cost, chain))
-
-
-def _size(tensor_type: str) -> int:
-    return math.prod(int(size) for size in re.findall(r"(\d+)x", tensor_type))

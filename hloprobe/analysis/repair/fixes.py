@@ -16,7 +16,7 @@ from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.errors import HloprobeError
-from hloprobe.interventions import Cut, DisablePasses, Flag
+from hloprobe.interventions import Cut, DisablePasses, Donate, Flag
 from hloprobe.run.records import BASELINE, Setting
 
 
@@ -57,7 +57,7 @@ def merit(setting: Setting, speedup: float) -> float:
 def patches(study: Study, setting: Setting) -> Iterator[dict[str, str]]:
     """The edited files, for each way to write the setting into the source. There may be none."""
     run = study.run
-    is_writable = all(isinstance(part, Cut | DisablePasses | Flag) for part in setting.interventions)
+    is_writable = all(isinstance(part, Cut | DisablePasses | Flag | Donate) for part in setting.interventions)
     if not is_writable or run.captures[0].framework != "jax" or run.header.source["kind"] == "file":
         return
     graphs = {graph.unit: graph for graph in source_graphs(study)} if setting.cuts else {}
@@ -65,7 +65,7 @@ def patches(study: Study, setting: Setting) -> Iterator[dict[str, str]]:
     if not all(edits):
         return
     held = barriers.inserts((edit for own in edits for edit in own), run.sources)
-    for flags in options.spellings(run, setting.recipe) if setting.disabled or setting.flags else [[]]:
+    for flags in options.spellings(run, setting.recipe):
         yield texts.with_inserts(held + flags, run.sources)
 
 

@@ -48,12 +48,12 @@ class Site:
         return (is_in_file or span[0].endswith(os.sep + file)) and self.columns in (None, (span[2], span[4]))
 
 
-def resolve(graphs: Sequence[SourceGraph], written: str) -> list[Cut]:
+def resolve(graphs: Sequence[SourceGraph], written: str, option: str = "--cut") -> list[Cut]:
     """The cuts that a --cut stands for."""
     cuts = []
     for label in written.removeprefix("cut ").split(JOINER):
         if not (named := _named(graphs, label.strip())):
-            raise _refusal(graphs, label.strip())
+            raise _refusal(graphs, label.strip(), option)
         cuts += named
     return list(dict.fromkeys(cuts))
 
@@ -148,10 +148,10 @@ def _by_name(graph: SourceGraph, name: str) -> list[str]:
     return [tag for tag, op in graph.tags.items() if name in (tag, op.op) or (name and scope.search(op.scope))]
 
 
-def _refusal(graphs: Sequence[SourceGraph], label: str) -> HloprobeError:
+def _refusal(graphs: Sequence[SourceGraph], label: str, option: str) -> HloprobeError:
     if _BY_NUMBERS.fullmatch(label):
         return HloprobeError(
-            f"--cut {label} numbers ops that this program does not have at that place. The numbers change with the"
+            f"{option} {label} numbers ops that this program does not have at that place. The numbers change with the"
             " program and the version of JAX, so take the label from a new `hloprobe fix` or `hloprobe lint`."
         )
     site = _site(label)
@@ -159,5 +159,5 @@ def _refusal(graphs: Sequence[SourceGraph], label: str) -> HloprobeError:
     problem = "computes no value that other ops read" if has_ops else "is no line, scope or op of the program"
     places = dict.fromkeys(g.program.place_of_tag(tag) for g in graphs for tag in g.tags if g.can_cut(tag))
     return HloprobeError(
-        f"--cut {label} {problem}. These lines have ops: {', '.join(list(filter(None, places))[:12])}."
+        f"{option} {label} {problem}. These lines have ops: {', '.join(list(filter(None, places))[:12])}."
     )

@@ -1,4 +1,4 @@
-"""Writes passes and flags into the user's source: on its `jit` where that can be found, or else for the process."""
+"""Writes passes, flags and donations into the user's source: on its `jit`, or else for the whole process."""
 
 import ast
 import json
@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from hloprobe.analysis.repair import texts
 from hloprobe.analysis.repair.texts import Insert
-from hloprobe.interventions import Recipe
+from hloprobe.interventions import Recipe, donate
 from hloprobe.interventions.base import DISABLE_FLAG, LIBTPU_VARIABLE
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE
 
+_OPTIONS = "compiler_options"
 _JITS = {"jit", "pjit", "filter_jit"}
 _DISABLE_OPTION = DISABLE_FLAG.lstrip("-")
 # `compiler_options` takes neither a map nor a list that is written as a change to its default.
@@ -23,19 +24,35 @@ _ONLY_A_FLAG = re.compile(r"--xla_backend_extra_options=|--\w+=[-+][a-zA-Z]")
 def spellings(run: Measurements, recipe: Recipe) -> Iterator[list[Insert]]:
     """Each way to write them, the narrowest first."""
     trees = {file: tree for file, text in run.sources.items() if (tree := texts.parsed(text))}
-    main, is_jitted = run.captures[0].main_file or run.header.source.get("path", ""), run.captures[0].is_jitted
+    main = run.captures[0].main_file or run.header.source.get("path", "")
+    donation = dict([donate.keyword(recipe.donated)] if recipe.donated else [])
+    if not (recipe.disabled or recipe.flags):
+        yield from _on_the_function(run, trees, main, donation)
+        return
     respelled = {
         k.flag: f"{k.flag.partition('=')[0]}={k.option_value}" for k in run.platform.known_flags if k.option_value
     }
     flags = tuple(respelled.get(flag, flag) for flag in recipe.flags)
     if has_compiler_options(run) and not any(map(_ONLY_A_FLAG.match, flags)):
-        options = _as_options(run, replace(recipe, flags=flags))
-        if is_jitted is not False and (on_jits := _on_jits(run, trees, options)):
-            yield on_jits
-        if not is_jitted and main in trees and (name := run.header.source.get("name")):
-            yield from filter(None, [_on_returns(main, trees[main], name, options)])
+        options = {_OPTIONS: f"{{{_as_options(run, replace(recipe, flags=flags))}}}"}
+        yield from _on_the_function(run, trees, main, donation | options)
     if main in trees:
-        yield _for_the_process(main, trees[main], recipe)
+        for donating in _on_the_function(run, trees, main, donation):
+            yield donating + _for_the_process(main, trees[main], recipe)
+
+
+def _on_the_function(
+    run: Measurements, trees: dict[str, ast.Module], main: str, keywords: dict[str, str]
+) -> Iterator[list[Insert]]:
+    """Each way to give these keywords, whose values are code, to its `jit`."""
+    is_jitted = run.captures[0].is_jitted
+    if not keywords:
+        yield []
+        return
+    if is_jitted is not False and (on_jits := _on_jits(run, trees, keywords)):
+        yield on_jits
+    if not is_jitted and main in trees and (name := run.header.source.get("name")):
+        yield from filter(None, [_on_returns(main, trees[main], name, keywords)])
 
 
 def has_compiler_options(run: Measurements) -> bool:
@@ -65,7 +82,7 @@ def _literal(value: str) -> str:
     return value if re.fullmatch(r"0|-?[1-9]\d*", value) else json.dumps(value)
 
 
-def _on_jits(run: Measurements, trees: dict[str, ast.Module], options: str) -> list[Insert]:
+def _on_jits(run: Measurements, trees: dict[str, ast.Module], keywords: dict[str, str]) -> list[Insert]:
     """A module is named for the function that was jitted, through `grad`, `vmap` and `partial`."""
     names = {re.sub(r"^_lambda_?$", "<lambda>", unit.name.removeprefix("jit_")) for unit in run.captures[0].units}
     inserts: list[Insert] = []
@@ -74,9 +91,11 @@ def _on_jits(run: Measurements, trees: dict[str, ast.Module], options: str) -> l
         known = names | {target.id for node in assigned for target in node.targets if isinstance(target, ast.Name)}
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and node.name in names:
-                inserts += (i for d in node.decorator_list if _is_jit(d) for i in _with_options(file, tree, d, options))
+                inserts += (
+                    i for d in node.decorator_list if _is_jit(d) for i in _with_keywords(file, tree, d, keywords)
+                )
             elif isinstance(node, ast.Call) and node.args and _is_jit(node.func) and _mentions(node.args[0], known):
-                inserts += _with_options(file, tree, node, options)
+                inserts += _with_keywords(file, tree, node, keywords)
     return inserts
 
 
@@ -96,30 +115,37 @@ def _is_jit(node: ast.expr) -> bool:
     return _last_name(node) in _JITS
 
 
-def _with_options(file: str, tree: ast.Module, node: ast.expr, options: str) -> list[Insert]:
-    keyword = f"compiler_options={{{options}}}"
+def _with_keywords(file: str, tree: ast.Module, node: ast.expr, keywords: dict[str, str]) -> list[Insert]:
     if not isinstance(node, ast.Call):
         if partial := texts.known_as(tree, "functools.partial"):
-            return texts.around(file, node, f"{partial}(", f", {keyword})")
+            return texts.around(file, node, f"{partial}(", f", {_written(keywords)})")
         functools, needed = texts.imported(file, tree, "functools")
-        return needed + texts.around(file, node, f"{functools}.partial(", f", {keyword})")
-    if theirs := next((k.value for k in node.keywords if k.arg == "compiler_options"), None):
-        return texts.around(file, theirs, "{**", f", {options}}}")
+        return needed + texts.around(file, node, f"{functools}.partial(", f", {_written(keywords)})")
+    theirs = {keyword.arg: keyword.value for keyword in node.keywords}
+    inserts = []
+    if _OPTIONS in keywords and _OPTIONS in theirs:
+        inserts = texts.around(file, theirs[_OPTIONS], "{**", f", {keywords[_OPTIONS][1:]}")
+    if not (fresh := _written({name: value for name, value in keywords.items() if name not in theirs})):
+        return inserts
     if not (node.args or node.keywords):
-        return [Insert(file, node.end_lineno or 0, (node.end_col_offset or 0) - 1, keyword)]
+        return [Insert(file, node.end_lineno or 0, (node.end_col_offset or 0) - 1, fresh)]
     given: list[ast.expr | ast.keyword] = [*node.args, *node.keywords]
     last = max((n.end_lineno or 0, n.end_col_offset or 0) for n in given)
-    return [Insert(file, *last, f", {keyword}")]
+    return [*inserts, Insert(file, *last, f", {fresh}")]
 
 
-def _on_returns(file: str, tree: ast.Module, name: str, options: str) -> list[Insert]:
+def _written(keywords: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in keywords.items())
+
+
+def _on_returns(file: str, tree: ast.Module, name: str, keywords: dict[str, str]) -> list[Insert]:
     """Jits the plain function that a workload returns."""
     pending: list[ast.AST] = [n for f in tree.body if isinstance(f, ast.FunctionDef) and f.name == name for n in f.body]
     jax, needed = texts.imported(file, tree, "jax")
     inserts = []
     for node in pending:
         if isinstance(node, ast.Return) and isinstance(node.value, ast.Tuple | ast.List):
-            inserts += texts.around(file, node.value.elts[0], f"{jax}.jit(", f", compiler_options={{{options}}})")
+            inserts += texts.around(file, node.value.elts[0], f"{jax}.jit(", f", {_written(keywords)})")
         elif not isinstance(node, ast.FunctionDef | ast.ClassDef):
             pending += ast.iter_child_nodes(node)
     return needed + inserts if inserts else []

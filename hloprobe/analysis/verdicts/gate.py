@@ -1,10 +1,10 @@
 """Whether a workload got worse since an earlier run."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hloprobe.analysis.blame.suspects import modelled_costs
-from hloprobe.analysis.dumps import DumpDiff
+from hloprobe.analysis.dumps import DumpDiff, Entry
 from hloprobe.analysis.lint import rules
 from hloprobe.analysis.lint.findings import Subject
 from hloprobe.analysis.study import Study
@@ -30,7 +30,7 @@ class Gate:
 def check_fusions(gate: Gate, then: Study, now: Study) -> None:
     """By waste, not by line numbers or totals, since a model may rightly move or grow."""
     before, after = (
-        [found for entry in side.entries for rule in _FUSION_RULES for found in rule(Subject(entry, is_optimized=True))]
+        [found for entry in side.entries for rule in _FUSION_RULES for found in rule(_untimed(entry))]
         for side in (gate.diff.before, gate.diff.after)
     )
     shares: dict[str, float] = defaultdict(float)
@@ -81,3 +81,8 @@ def check_time(gate: Gate, earlier: Outcome, limit: float) -> None:
             f"It takes {ratio(timing.speedup)} times as long, and {count(timing.rounds, 'round')} could not tell"
             f" whether that is within the limit of {limit:g}x."
         )
+
+
+def _untimed(entry: Entry) -> Subject:
+    """Only one side has a profile, so both go by the model."""
+    return Subject(replace(entry, program=entry.at(entry.program.module)))

@@ -6,11 +6,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from hloprobe import policy
+from hloprobe.analysis.verdicts.accuracy import described
 from hloprobe.analysis.verdicts.clocks import Clock, read_clocks
 from hloprobe.analysis.verdicts.samples import Totals
 from hloprobe.analysis.verdicts.statistics import Judgement, Verdict, judge, look
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
+from hloprobe.worker.evidence import Accuracy
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,18 @@ class Outcome:
     @property
     def is_usable(self) -> bool:
         """Whether it compiled, and nothing shows that it computes something else."""
-        return self.result is not None and not self.has_failed and self.verdict is not Verdict.DIFFERS
+        is_right = self.verdict is not Verdict.DIFFERS or bool(self.accuracy and self.accuracy.is_as_accurate)
+        return self.result is not None and not self.has_failed and is_right
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        """Only for outputs that are beyond the tolerance from the baseline's."""
+        return self.result.outputs.accuracy if self.result and self.result.outputs else None
+
+    @property
+    def restores(self) -> bool:
+        """Whether it gives the result of the ops run one by one, where the baseline does not."""
+        return bool(self.accuracy and self.accuracy.restores)
 
     @property
     def is_proven_cut(self) -> bool:
@@ -144,10 +157,12 @@ def _outcome(
     if setting.is_baseline or baseline is None:
         return replace(outcome, verdict=Verdict.SAME, clock=Clock.DEVICE if totals.device.median(twin) else Clock.WALL)
     outcome = _timed(outcome, totals.device_log_ratios(twin), totals.wall.log_ratios(twin), baseline, min_effect)
-    if result.outputs and not result.outputs.within:
-        detail = result.outputs.detail
-        return replace(outcome, verdict=Verdict.DIFFERS, message=f"{detail[:1].upper()}{detail[1:]}.")
-    return outcome
+    outputs = result.outputs
+    if outputs is None or (outputs.within and not outputs.accuracy):
+        return outcome
+    is_advice = outcome.verdict is Verdict.FASTER and outputs.accuracy and outputs.accuracy.is_as_accurate
+    verdict = outcome.verdict if outputs.within or is_advice else Verdict.DIFFERS
+    return replace(outcome, verdict=verdict, message=described(outputs))
 
 
 def _timed(outcome: Outcome, device: list[float], wall: list[float], baseline: Outcome, min_effect: float) -> Outcome:

@@ -2,7 +2,7 @@
 document.documentElement.classList.add("scripts");
 
 // Sorting. Cells hold what people read, so "2 s" must sort after "300 ms".
-const SCALES = { "µs": 1e-6, ms: 1e-3, kB: 1e3, MB: 1e6, GB: 1e9, TB: 1e12 };
+const SCALES = { "µs": 1e-6, ms: 1e-3, kB: 1e3, MB: 1e6, GB: 1e9, TB: 1e12, k: 1e3, M: 1e6, G: 1e9, T: 1e12 };
 
 function sortKey(cell) {
   const text = cell ? cell.textContent.trim() : "";

@@ -5,6 +5,8 @@ import importlib
 import inspect
 import io
 import re
+import reprlib
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,13 @@ from unittest import mock
 
 import jax
 import numpy as np
-from jax._src import compiler, core, lib, pjit, sharding_impls, source_info_util, xla_bridge
+from jax._src import compiler, core, lib, monitoring, pjit, sharding_impls, source_info_util, xla_bridge
 from jax._src.interpreters import mlir, pxla
 from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
 
 from ..protocol import Json
+from ..timeline import Invocation
 
 __all__ = ["ir"]
 
@@ -70,6 +73,49 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
         mock.patch.object(pxla.MeshExecutable, "create_cpp_call", lambda *a, **k: None),
     ):
         yield
+
+
+@contextlib.contextmanager
+def listening(on_traced: Callable[[float], None], on_lowered: Callable[[float], None]) -> Iterator[None]:
+    """Each gets the seconds that a step took, as it ends."""
+    handlers = {"jaxpr_trace_duration": on_traced, "jaxpr_to_mlir_module_duration": on_lowered}
+
+    def listener(event: str, seconds: float, **_: Any) -> None:
+        if handler := handlers.get(event.rpartition("/")[2]):
+            handler(seconds)
+
+    with mock.patch.object(monitoring, "_event_duration_secs_listeners", [*monitoring.get_event_duration_listeners()]):
+        monitoring.register_event_duration_secs_listener(listener)
+        yield
+
+
+def invocation() -> Invocation | None:
+    """The call of a jitted function that is being compiled, from its frame. None for an explicit `compile()`."""
+    stack = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    local = next((frame.f_locals for frame in stack if frame.f_code.co_name == "cache_miss"), {})
+    if not {"fun", "jit_info", "args", "kwargs"} <= local.keys():
+        return None
+    function, info, arguments = local["fun"], local["jit_info"], {}
+    names = parameter_names(function)
+    given = {names[at] if at < len(names) else f"argument {at}": value for at, value in enumerate(local["args"])}
+    static = {*info.static_argnames, *(name for at, name in enumerate(given) if at in info.static_argnums)}
+    for name, value in (given | local["kwargs"]).items():
+        if name in static:
+            arguments[name] = f"the static value {reprlib.repr(value)}"
+        else:
+            leaves = jax.tree_util.tree_leaves_with_path(value)
+            arguments |= {name + jax.tree_util.keystr(path): _type_of(leaf) for path, leaf in leaves}
+    inner = inspect.unwrap(getattr(function, "func", function))
+    code = getattr(inner, "__code__", None)
+    file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+    is_jaxs = file.startswith(str(Path(jax.__file__).parent) + "/")
+    return Invocation(function, getattr(inner, "__name__", type(inner).__name__), file, line, is_jaxs, arguments)
+
+
+def _type_of(leaf: Any) -> str:
+    if not hasattr(leaf, "shape"):
+        return f"a Python {type(leaf).__name__}"
+    return f"{'weakly typed ' if getattr(leaf, 'weak_type', False) else ''}{leaf.dtype}{list(leaf.shape)}"
 
 
 def parse(program: str | bytes) -> Any:

@@ -5,6 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from .. import arrays
 from ..capture import Captured, Recorder, Seen
 from ..protocol import Json, Refusal, write_json
+from ..timeline import COMPILING, OURS, RUNNING, TRACING
 from . import private, stablehlo
 
 
@@ -35,6 +37,11 @@ def watching(
 ) -> Iterator[None]:
     """A disposable process never runs what it compiles here, so an empty program will do to see the arguments."""
     known: dict[int, tuple[Any, Seen, Json]] = {}
+    timeline, latest = recorder.timeline, {"tracing": 0.0, "lowering": 0.0}
+
+    def on_step(step: str, seconds: float) -> None:
+        latest[step] = seconds  # A function's trace ends after those of all that it calls.
+        timeline.add(TRACING, seconds)
 
     def on_compile(module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[[Any], Any]) -> Any:
         details = {
@@ -44,7 +51,13 @@ def watching(
             "live": "it calls back into Python" if callbacks else "",
             "argument_names": list(names),
         }
-        seen = recorder.add("jax", stablehlo.name_of(module), _saver(private.bytecode(module), details))
+        with timeline.span(OURS):
+            program = private.bytecode(module)
+            seen = recorder.add("jax", stablehlo.name_of(module), _saver(program, details))
+            invocation = None if stop_at else private.invocation()
+        seen.trace_seconds = latest["lowering"] + (recorder.trace_seconds or latest["tracing"])
+        seen.is_eager, seen.size = bool(invocation and invocation.is_the_frameworks), len(program)
+        latest.update(tracing=0.0, lowering=0.0)
         if stop_at == "compile":
             seen.arrays = []
             raise Captured
@@ -52,7 +65,11 @@ def watching(
         if is_disposable and len(devices) == 1 and not callbacks:
             with contextlib.suppress(Exception):  # Not every result can be a tensor of zeros.
                 executable = proceed(stablehlo.emptied(module))
+        start = time.perf_counter()
         executable = executable or proceed(module)
+        timeline.add(COMPILING, seconds := time.perf_counter() - start)
+        if invocation:
+            timeline.add_compile(invocation, seen.trace_seconds + seconds)
         known[id(executable)] = executable, seen, details
         return executable
 
@@ -74,13 +91,24 @@ def watching(
         if stop_at:
             raise Captured
         jax.block_until_ready(flat)
+        # Copied first, since the call may consume them.
+        given = copy() if recorder.seeks_nan and recorder.wants(seen) and not seen.made_nan else None
         start = time.perf_counter()
         outputs = jax.block_until_ready(proceed(flat))
         seen.seconds.append(time.perf_counter() - start)
+        timeline.add(RUNNING, seen.seconds[-1])
+        if given and _worst_value(outputs) > max(_worst_value(given), seen.is_eager):
+            seen.arrays, seen.made_nan, seen.held_call = given, True, len(seen.seconds) - 1
         return outputs
 
-    with private.hooked(on_compile, on_call):
+    with private.hooked(on_compile, on_call), private.listening(*(partial(on_step, step) for step in latest)):
         yield
+
+
+def _worst_value(values: Sequence[Any]) -> int:
+    """2 if any is NaN, 1 if any is infinite, and else 0."""
+    floats = [np.asarray(value) for value in values if jax.dtypes.issubdtype(value.dtype, np.inexact)]
+    return max((2 if np.isnan(a).any() else 1 for a in floats if not np.isfinite(a).all()), default=0)
 
 
 def traced(fn: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
@@ -91,33 +119,43 @@ def traced(fn: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
     names, recorder.is_jitted = private.parameter_names(fn), private.is_jitted(fn)
-    if target := source.get("target"):
-        sharding = jax.sharding.SingleDeviceSharding(_target_device(target))
-
-        def abstract(leaf: Any) -> Any:
-            is_array = hasattr(leaf, "shape") and hasattr(leaf, "dtype")
-            return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding) if is_array else leaf
-
-        program = traced(fn, jax.tree.map(abstract, args))[1]
-        recorder.traced = True
-        try:
-            lowered = program.lower(lowering_platforms=(target["platform"],))
-        except NotImplementedError as error:
-            raise RuntimeError(f"{error}{private.where_used(program, str(error))}") from None
-        with watching(recorder, "compile", names), contextlib.suppress(Captured):
-            lowered.compile()
-        return
-    if any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(args)):
-        raise Refusal("The workload gives shapes, which cannot be timed. Give arrays, or add --target h100.")
+    has_shapes = any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(args))
+    if source.get("target") or (has_shapes and source.get("accepts_shapes")):
+        source["compile_only"] = True
+        return _record_without_running(fn, args, recorder, source.get("target"))
+    if has_shapes:
+        raise Refusal(
+            "The workload gives shapes, which cannot be timed. Give arrays, add --target h100,"
+            " or use `hloprobe profile` for its memory and compile time."
+        )
     for attempt in range(2):
         if attempt:  # A notebook has compiled this function before, so the hook saw nothing.
             jax.clear_caches()
-        jitted, _ = traced(fn, args)
+        with recorder.tracing():
+            jitted, _ = traced(fn, args)
         jitted.clear_cache()  # Or a function that has run before would run again, past the hook, and donate.
         with watching(recorder, "call", names, source["kind"] == "function"), contextlib.suppress(Captured):
             jitted(*args)
         if recorder.seen:
             return
+
+
+def _record_without_running(fn: Any, args: tuple[Any, ...], recorder: Recorder, target: Json | None) -> None:
+    sharding = jax.sharding.SingleDeviceSharding(_target_device(target) if target else jax.devices()[0])
+
+    def abstract(leaf: Any) -> Any:
+        is_array = hasattr(leaf, "shape") and hasattr(leaf, "dtype")
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding) if is_array else leaf
+
+    with recorder.tracing():
+        program = traced(fn, jax.tree.map(abstract, args))[1]
+        recorder.traced = True
+        try:
+            lowered = program.lower(lowering_platforms=(target["platform"],) if target else None)
+        except NotImplementedError as error:
+            raise RuntimeError(f"{error}{private.where_used(program, str(error))}") from None
+    with watching(recorder, "compile", private.parameter_names(fn)), contextlib.suppress(Captured):
+        lowered.compile()
 
 
 def _target_device(target: Json) -> Any:
@@ -179,6 +217,7 @@ def _saver(program: bytes, details: Json) -> Callable[[Seen, Path], Json]:
         (folder / "program.mlirbc").write_bytes(private.bytecode(module))
         arrays.save_all(folder / "inputs", seen.arrays or [])
         custom_calls = any(entry["op"] in ("custom_call", "cholesky", "triangular_solve") for entry in tags.values())
-        return {**details, "fingerprint": fingerprint, "parameters": parameters, "custom_calls": custom_calls}
+        described = {"parameters": parameters, "output_names": stablehlo.output_names(module)}
+        return {**details, **described, "fingerprint": fingerprint, "custom_calls": custom_calls}
 
     return save

@@ -1,7 +1,7 @@
 """Compiles a captured JAX program under this process's XLA_FLAGS, ready to be called."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ import numpy as np
 from .. import arrays, sources
 from ..capture import Captured
 from ..messages import CompileCost
-from ..protocol import Job, Json, Unit
+from ..numerics.graph import Machine
+from ..protocol import Job, Json, Refusal, Unit
 from . import barriers, private, stablehlo
 from .private import profiling
 from .record import environment, traced
 
-__all__ = ["compile_units", "environment", "profiling"]
+__all__ = ["compile_units", "environment", "probes", "profiling"]
 
 
 def compile_units(job: Job) -> list[Unit]:
@@ -34,6 +35,13 @@ def compile_units(job: Job) -> list[Unit]:
     if job.manifest["environment"]["device"] == "cpu":
         private.set_cpu_devices(job.manifest["environment"]["devices"])
     return [_replay(job, unit) for unit in job.manifest["units"]]
+
+
+def probes(elements: int, side: int) -> tuple[Callable[[], object], Callable[[], object]]:
+    """Calls that are bound by memory and by arithmetic. The first works in place, since new pages cost more."""
+    held, matrix = [jax.numpy.zeros(elements, np.float32)], jax.device_put(np.ones((side, side), np.float32))
+    step, multiply = jax.jit(lambda x: x + 1, donate_argnums=0), jax.jit(lambda x: x @ x)
+    return lambda: held.append(step(held.pop()).block_until_ready()), lambda: multiply(matrix).block_until_ready()
 
 
 def _replay(job: Job, unit: Json) -> Unit:
@@ -65,7 +73,7 @@ def _replay(job: Job, unit: Json) -> Unit:
         if saved:
             with contextlib.suppress(Exception):
                 saved.write_bytes(private.serialize(executable, devices))
-    return _unit(unit["id"], arguments, lambda flat: private.execute(executable, flat))
+    return _unit(job, unit, arguments, lambda flat: private.execute(executable, flat))
 
 
 def _compile_only(job: Job, unit: Json, devices: list[Any]) -> None:
@@ -107,7 +115,7 @@ def _run_again(job: Job) -> list[Unit]:
             host = [arrays.unaligned(array.dtype, array.shape) for array in flat]
             for copy, array in zip(host, flat, strict=True):
                 copy[...] = np.asarray(array)
-            units[unit["id"]] = _unit(unit["id"], _Arguments(host, [array.sharding for array in flat]), proceed)
+            units[unit["id"]] = _unit(job, unit, _Arguments(host, [array.sharding for array in flat]), proceed)
             if source["kind"] == "function":
                 raise Captured
         return proceed(flat)
@@ -136,6 +144,7 @@ def _edited(job: Job, unit: Json, module: Any, host: list[Any] | None) -> Any:
     barriers.cut(module, job.request.cuts.get(unit["id"], []))
     if host and (bound := job.request.bind.get(unit["id"])):
         stablehlo.bind(module, {number: np.array(host[number]) for number in bound})
+    stablehlo.donate(module, job.request.donate.get(unit["id"], []))
     return module
 
 
@@ -150,7 +159,7 @@ class _Arguments:
     """A unit's arguments on the device. Programs in one process share them, and so their place in the cache."""
 
     def __init__(self, host: list[Any], shardings: list[Any]) -> None:
-        self.host, self._shardings = host, shardings
+        self.host, self.shardings = host, shardings
         self.flat: list[Any] = [None] * len(host)
         self.donated: list[int] | None = None
 
@@ -159,20 +168,39 @@ class _Arguments:
         if self.donated is None and self.flat and self.flat[0] is not None:
             self.donated = [number for number, array in enumerate(self.flat) if array.is_deleted()]
         for number in range(len(self.host)) if self.donated is None else self.donated:
-            self.flat[number] = jax.device_put(self.host[number], self._shardings[number]).block_until_ready()
+            self.flat[number] = jax.device_put(self.host[number], self.shardings[number]).block_until_ready()
 
 
-def _unit(name: str, arguments: _Arguments, call: Callable[[list[Any]], Any]) -> Unit:
-    def run(times: int = 1) -> Any:
+def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]], Any]) -> Unit:
+    def run(times: int = 1, given: _Arguments = arguments) -> Any:
         for _ in range(times):
-            outputs = call(arguments.flat)
+            outputs = call(given.flat)
         for output in outputs:
             output.block_until_ready()
         return outputs
 
-    def outputs() -> list[Any]:
-        arguments.restore()
-        keys = jax.dtypes.prng_key
-        return [np.array(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in run()]
+    def outputs(given: _Arguments = arguments) -> list[Any]:
+        given.restore()
+        keys, results = jax.dtypes.prng_key, run(1, given)
+        return [np.array(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in results]
 
-    return Unit(name, arguments.restore, run, outputs, lambda: not arguments.donated)
+    def op_by_op(tapped: Collection[str]) -> Machine:
+        from .op_by_op import JaxMachine
+
+        module = private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes())
+        if len(unit["devices"]) > 1:
+            raise Refusal("it runs on several devices. Try it on one")
+        device = next(d for d in jax.devices(unit["platform"] or None) if d.id == unit["devices"][0])
+        return JaxMachine(module, arguments.host, device, unit["options"], tapped)
+
+    return Unit(
+        id=unit["id"],
+        prepare=arguments.restore,
+        run=run,
+        outputs=outputs,
+        nudged_outputs=lambda seed: outputs(_Arguments(arrays.nudged(arguments.host, seed), arguments.shardings)),
+        op_by_op=op_by_op,
+        can_queue=lambda: not arguments.donated,
+        parameter_names=[parameter["name"] for parameter in unit["parameters"]],
+        output_names=unit.get("output_names", []),
+    )

@@ -12,6 +12,7 @@ from .walking import block_of, callee_of, functions_of, main_of, symbol_of, walk
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NAME = re.compile(rf"loc\({_STRING}(?!:)")
 _FILE = re.compile(rf"{_STRING}:(\d+):(\d+)(?: to (\d*):(\d+))?|{_STRING}")
+_ALIAS = "tf.aliasing_output"
 _DTYPES = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -102,6 +103,38 @@ def bind(module: Any, values: dict[int, Any]) -> None:
     with module.context, ir.Location.unknown(), ir.InsertionPoint.at_block_begin(block):
         for number, array in values.items():
             block.arguments[number].replace_all_uses_with(private.constant(array))
+
+
+def donate(module: Any, numbers: list[int]) -> None:
+    """Pairs each of these parameters with the first free output of its type, as JAX does."""
+    if not numbers:
+        return
+    main = main_of(module)
+    kinds = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
+    listed = _attributes_of(main, "arg_attrs", len(kinds.inputs))
+    taken = {ir.IntegerAttr(own[_ALIAS]).value for own in listed if _ALIAS in own}
+    with module.context:
+        for number in (number for number in numbers if _ALIAS not in listed[number]):
+            free = (at for at, kind in enumerate(kinds.results) if kind == kinds.inputs[number] and at not in taken)
+            if (output := next(free, None)) is not None:
+                taken.add(output)
+                listed[number][_ALIAS] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), output)
+        main.attributes["arg_attrs"] = ir.ArrayAttr.get([ir.DictAttr.get(own) for own in listed])
+
+
+def output_names(module: Any) -> list[str]:
+    """Each output's path in the result, as `result['loss']`. Old versions leave out the first word."""
+    main = main_of(module)
+    count = len(ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value).results)
+    paths = (own.get("jax.result_info") for own in _attributes_of(main, "res_attrs", count))
+    return ["" if path is None else "result" + ir.StringAttr(path).value.removeprefix("result") for path in paths]
+
+
+def _attributes_of(function: Any, key: str, count: int) -> list[Json]:
+    if key not in function.attributes:
+        return [{} for _ in range(count)]
+    tables = map(ir.DictAttr, ir.ArrayAttr(function.attributes[key]))
+    return [{table[at].name: table[at].attr for at in range(len(table))} for table in tables]
 
 
 def _frames(location: str) -> list[list[Any]]:

@@ -11,7 +11,7 @@ from tensorflow.core.framework import function_pb2
 from ..protocol import Json, users_frames
 
 MUST_COMPILE = "_XlaMustCompile"
-_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _NEEDS_PYTHON = ("PyFunc", "EagerPyFunc", "PyFuncStateless")
 
 
@@ -53,7 +53,7 @@ def tagged_library(functions: list[Any]) -> tuple[Any, Json, str]:
                 "operands": [tags.get(source.partition(":")[0], "") for source in node.input if ":" in source],
                 "function": owner,
                 "parent": "",
-                "callee": node.attr["f"].func.name if node.op in _CALLS else "",
+                "callee": node.attr["f"].func.name if node.op in CALLS else "",
                 "dtype": op.outputs[0].dtype.as_datatype_enum if op and op.outputs else 0,
             }
             digest.update(repr([table[tags[node.name]][key] for key in ("op", "type", "operands")]).encode())

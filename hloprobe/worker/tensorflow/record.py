@@ -13,11 +13,13 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function import atomic_function, polymorphic_function
+from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import resource_variable_ops
 
 from .. import arrays
 from ..capture import Captured, Recorder, Seen
 from ..protocol import Json, Refusal, write_json
+from ..timeline import COMPILING, RUNNING, TRACING
 from . import graphs
 
 _AUTO_CLUSTERING = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"
@@ -88,6 +90,7 @@ def watching(recorder: Recorder, stop: bool = False) -> Iterator[None]:
             details: Json = {"live": ""}
             known[key] = recorder.add("tensorflow", name_of(function), _saver(function, details, recorder)), details
         seen, details = known[key]
+        seen.trace_seconds = recorder.trace_seconds or None
         recorder.hold(seen, lambda: _host_copies(args, details))
         if stop:
             raise Captured
@@ -95,9 +98,12 @@ def watching(recorder: Recorder, stop: bool = False) -> Iterator[None]:
         outputs = proceed()
         finish()
         seen.seconds.append(time.perf_counter() - start)
+        # TensorFlow compiles in the first call.
+        recorder.timeline.add(RUNNING if len(seen.seconds) > 1 else COMPILING, seen.seconds[-1])
         return outputs
 
-    with hooked(on_call, open_outer_functions=not stop):
+    trace = recorder.timeline.span(TRACING)(func_graph.func_graph_from_py_func)
+    with hooked(on_call, not stop), mock.patch.object(func_graph, "func_graph_from_py_func", trace):
         yield
 
 
@@ -118,7 +124,8 @@ def concrete_call(fn: Any, args: tuple[Any, ...]) -> Callable[[], Any]:
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
     if source.get("target"):
         raise Refusal("--target compiles with JAX's XLA. Dump this function's HLO, and give that file with --target.")
-    call = concrete_call(fn, args)
+    with recorder.tracing():
+        call = concrete_call(fn, args)
     with watching(recorder, stop=True), contextlib.suppress(Captured):
         call()
 

@@ -4,7 +4,9 @@ import contextlib
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +18,12 @@ from tensorflow.python.eager import context
 
 from .. import arrays, sources
 from ..capture import Captured
-from ..protocol import Job, Json, Unit
+from ..numerics.graph import Machine
+from ..protocol import Job, Json, Refusal, Unit
 from . import graphs, record
 from .record import environment
 
-__all__ = ["compile_units", "environment", "profiling"]
+__all__ = ["compile_units", "environment", "probes", "profiling"]
 
 
 def compile_units(job: Job) -> list[Unit]:
@@ -34,6 +37,19 @@ def profiling(path: Path) -> Iterator[None]:
     with tf.profiler.experimental.Profile(folder, tf.profiler.experimental.ProfilerOptions(python_tracer_level=0)):
         yield
     shutil.move(next(Path(folder).rglob("*.xplane.pb")), path)
+
+
+def probes(elements: int, side: int) -> tuple[Callable[[], object], Callable[[], object]]:
+    """Calls that are bound by memory and by arithmetic. The first works in place, since new pages cost more."""
+    held, matrix = tf.Variable(tf.zeros(elements)), tf.ones((side, side))
+    step = tf.function(lambda: held.assign(held + 1, read_value=False), jit_compile=True, autograph=False)
+    multiply = tf.function(lambda x: x @ x, jit_compile=True, autograph=False)
+
+    def finished(call: Callable[[], object]) -> None:
+        call()
+        record.finish()
+
+    return partial(finished, step), partial(finished, lambda: multiply(matrix))
 
 
 def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
@@ -59,22 +75,43 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
     def read_state() -> list[Any]:
         return [np.array(tf.raw_ops.ReadVariableOp(resource=handle, dtype=dtype)) for handle, dtype in state]
 
-    def run(times: int = 1, kept: list[Any] = kept) -> Any:
+    def run(times: int = 1, given: list[Any] = inputs, kept: list[Any] = kept) -> Any:
         for _ in range(times):
-            outputs = context.context().call_function(signature.name.encode(), inputs, len(signature.output_arg))
+            outputs = context.context().call_function(signature.name.encode(), given, len(signature.output_arg))
         record.finish()
         return outputs or []
 
-    def outputs() -> list[Any]:
-        for (handle, _), value in zip(state, initial, strict=True):
+    def outputs(values: list[Any] | None = None) -> list[Any]:
+        for (handle, _), value in zip(state, initial if values is None else compress(values, variables), strict=True):
             tf.raw_ops.AssignVariableOp(resource=handle, value=value)
-        numeric = [np.array(o) for o in run() if o.dtype not in (tf.resource, tf.variant, tf.string)]
+        given = [
+            own if is_held else tf.identity(v) for own, v, is_held in zip(inputs, values or (), variables, strict=False)
+        ]
+        numeric = [np.array(o) for o in run(1, given or inputs) if o.dtype not in (tf.resource, tf.variant, tf.string)]
         return numeric + read_state()
 
-    initial = read_state()
+    def arguments() -> list[Any]:
+        if job.manifest["live"]:
+            raise Refusal(f"{job.manifest['live']}. Pass those values as arguments")
+        return list(arrays.load_all(folder / "inputs"))
+
+    def op_by_op(tapped: Collection[str]) -> Machine:
+        from .op_by_op import TensorFlowMachine
+
+        return TensorFlowMachine(library, arguments(), variables, tapped)
+
+    initial, variables = read_state(), unit.get("variables", [])
     with job.compiling(unit["id"]):  # TensorFlow compiles in the first call.
         run()
-    return Unit(unit["id"], lambda: None, run, outputs)
+    return Unit(
+        id=unit["id"],
+        prepare=lambda: None,
+        run=run,
+        outputs=outputs,
+        nudged_outputs=lambda seed: outputs(None if job.manifest["live"] else arrays.nudged(arguments(), seed)),
+        op_by_op=op_by_op,
+        parameter_names=[parameter["name"] for parameter in unit["parameters"]],
+    )
 
 
 def _run_again(job: Job) -> dict[str, list[Any]]:

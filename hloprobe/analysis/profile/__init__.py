@@ -1,0 +1,1 @@
+"""Where one program spends its time, memory and compile time."""

@@ -1,0 +1,38 @@
+"""How far each hot kernel is from what the device can do. Bytes and flops come from shapes, so this is an estimate."""
+
+from dataclasses import dataclass
+
+from hloprobe.analysis.blame.suspects import traffic
+from hloprobe.analysis.program import Program
+from hloprobe.hlo.kernels import Kernel
+from hloprobe.worker.messages import DeviceLimits
+
+
+@dataclass(frozen=True)
+class Distance:
+    kernel: Kernel
+    seconds: float  # In one call, as is the next.
+    least_seconds: float
+    bytes_per_second: float
+    flops_per_second: float
+    is_bound_by_memory: bool
+
+    @property
+    def saving(self) -> float:
+        return max(self.seconds - self.least_seconds, 0.0)
+
+
+def distances(program: Program, limits: DeviceLimits) -> list[Distance]:
+    """Without the kernels whose work the HLO does not give: in loops of unknown length, and opaque library calls."""
+    loops = (instruction for instruction in program.module.instructions() if instruction.opcode == "while")
+    counts_are_known = all("known_trip_count" in loop.attribute_text for loop in loops)
+    found = []
+    for kernel in program.kernels:
+        seconds, steps = program.seconds(kernel), kernel.steps
+        is_known = counts_are_known or not any(step.in_loop for step in steps)
+        if seconds and is_known and kernel.instruction.opcode != "custom-call":
+            moved, flops = traffic(kernel) * kernel.runs, sum(step.flops * step.runs for step in steps)
+            moving, computing = moved / limits.bytes_per_second, flops / limits.flops_per_second
+            rates = moved / seconds, flops / seconds
+            found.append(Distance(kernel, seconds, max(moving, computing), *rates, moving >= computing))
+    return found

@@ -1,0 +1,62 @@
+"""`hloprobe repro`."""
+
+from pathlib import Path
+
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.numerics import Kind, diagnoses
+from hloprobe.analysis.wording import duration
+from hloprobe.errors import HloprobeError
+from hloprobe.execute import reproducing, wrong_results
+from hloprobe.progress import Say
+from hloprobe.report.rows import Row
+from hloprobe.report.terminal_advice import bug_report, wrong_result_report
+from hloprobe.run.folder import RunFolder, write_whole
+
+
+def write_reproducer(path: Path, output: Path, say: Say) -> Row:
+    """Of a wrong result if the run has one, and else of its worst culprit."""
+    if output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise HloprobeError(f"{output} already exists. Choose a new or empty folder with -o.")
+    run = RunFolder(path)
+    study = Study(run)
+    is_of_numerics = run.header.kind == "numerics"
+    wrong = next(
+        (d for d in diagnoses(study) if d.has_reproducer and (is_of_numerics or d.kind is Kind.MISCOMPILED)), None
+    )
+    if wrong is None and is_of_numerics:
+        raise HloprobeError(
+            f"{path} has no ops that go wrong when compiled together, or they are TensorFlow's."
+            " There is nothing to write."
+        )
+    if wrong and wrong.examination.narrowed:
+        shown = wrong_results.reproduce(run, study, wrong)
+        files = shown.files | {"bug-report.md": wrong_result_report(study, shown).encode()}
+        sizes, times = (
+            (len(wrong.examination.narrowed.ops), wrong.examination.ops),
+            dict.fromkeys(("slow_ms", "fast_ms")),
+        )
+        how = "ops show it, checked by running repro.py."
+        if shown.has_users_data:
+            how += " Invented inputs did not, so it holds values from your program: look before you share it."
+    else:
+        found = reproducing.reproduce(study, say)
+        files = {
+            name: text.encode() for name, text in (found.files | {"bug-report.md": bug_report(study, found)}).items()
+        }
+        sizes, times = (
+            (found.instructions, found.original_instructions),
+            {"slow_ms": found.slow_ms, "fast_ms": found.fast_ms},
+        )
+        how = (
+            f"instructions show it: {duration(found.slow_ms)} against {duration(found.fast_ms)},"
+            " measured by running repro.py."
+        )
+    for name, data in files.items():
+        write_whole(output / name, data)
+    return {
+        "summary": f"{sizes[0]} of {sizes[1]} {how}",
+        "files": [str(output / name) for name in files],
+        "instructions": sizes[0],
+        "original_instructions": sizes[1],
+        **times,
+    }

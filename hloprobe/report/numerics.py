@@ -1,0 +1,200 @@
+"""What `numerics` found, in words and as JSON."""
+
+from hloprobe.analysis.answer import Answer
+from hloprobe.analysis.profile.origins import Origin, Origins
+from hloprobe.analysis.repair.candidates import source_graphs
+from hloprobe.analysis.repair.edits import edits_for
+from hloprobe.analysis.study import Study
+from hloprobe.analysis.verdicts.numerics import Diagnosis, Kind, Side
+from hloprobe.analysis.verdicts.outcomes import Outcome
+from hloprobe.analysis.wording import count, duration, ratio, some
+from hloprobe.report.rows import Row
+from hloprobe.run.records import BASELINE
+from hloprobe.worker.evidence import UNRELATED, OutputCheck, Spot
+
+MAX_OUTPUTS = 50
+_REFERENCE = "the same ops run one by one"
+
+
+def sentences(diagnosis: Diagnosis) -> list[str]:
+    """The verdict first, then its evidence."""
+    said = [_verdict(diagnosis), *_evidence(diagnosis)]
+    if diagnosis.also_possible:
+        said.append(f"The evidence cannot tell `{diagnosis.kind}` from `{diagnosis.also_possible}`.")
+    if passes := diagnosis.passes:
+        which = f"`{passes[0]}`" if len(passes) == 1 else f"any one of {some([f'`{name}`' for name in passes], 4)}"
+        said.append(f"Disabling {which} restores the result of {_REFERENCE}.")
+    elif diagnosis.kind is Kind.ROUNDING and not diagnosis.also_possible:
+        said.append("No pass is at fault.")
+    return said
+
+
+def remedies(study: Study, diagnosis: Diagnosis) -> list[Row]:
+    return [
+        {"setting": o.name, "how": _how(study, o), "cost": _cost(study, o), "speedup": o.speedup}
+        | {"interval": o.interval and list(o.interval)}
+        for o in sorted(diagnosis.remedies, key=lambda outcome: not outcome.setting.cuts)
+        if not o.setting.trial
+    ]
+
+
+def numerics_fields(answer: Answer) -> Row:
+    study, taps = answer.study, answer.study.run.numerics.taps
+    rows = [_diagnosis_row(study, diagnosis) for diagnosis in answer.diagnoses]
+    fields: Row = {key: value for key, value in rows[0].items() if key != "summary"} if rows else {"verdict": None}
+    fields["examined"] = [{key: row[key] for key in ("module", "verdict", "source", "summary")} for row in rows]
+    if taps:
+        origins = {record.unit: Origins(study.untimed(BASELINE, record)) for record in study.records(BASELINE)}
+        fields["taps"] = [
+            {"place": (origin := origins[tap.unit].of_tag(tap.tag)).place, "name": tap.name, "shape": tap.shape}
+            | {"reference": f"{tap.name}_reference", "dtype": tap.dtype, "backward": origin.is_backward}
+            | {"scope": origin.scope, "step": tap.step, "steps": tap.runs, "error": tap.error}
+            for tap in taps.values
+        ]
+        fields |= {"saved": taps.path, "tap_changed_outputs": not taps.is_within, "tap_output_error": taps.output_error}
+    return fields
+
+
+def numerics_notes(study: Study) -> list[str]:
+    numerics = study.run.numerics
+    names = {unit.id: unit.name for unit in study.run.captures[0].units} if numerics.examinations else {}
+    said = [note for examination in numerics.examinations for note in examination.notes]
+    said += (f"{names[e.unit]} could not be run op by op: {e.failure}." for e in numerics.examinations if e.failure)
+    if numerics.taps and numerics.taps.missed:
+        said.append(
+            f"{count(len(numerics.taps.missed), 'tapped op')} gave no value. It is in a branch that was not taken, in a"
+            " loop with fewer steps than --step, or in a TensorFlow loop."
+        )
+    return list(dict.fromkeys(said))
+
+
+def gap(output: OutputCheck) -> str:
+    name = f"`{output.name}` ({output.type})"
+    if output.error == UNRELATED:
+        compiled, plain, _ = output.not_finite
+        return f"{name} has {compiled:,} NaNs or infinities when compiled, and {plain:,} op by op"
+    if not output.is_float:
+        wrong = round(output.error * output.size)
+        return f"{name} differs in {wrong:,} of {count(output.size, 'element')}, by up to {output.absolute or 0:.3g}"
+    return f"{name} has a relative error of {output.error:.2g}, and is off by up to {output.absolute or 0:.2g}"
+
+
+def _verdict(diagnosis: Diagnosis) -> str:
+    at = f" at {diagnosis.source[0]}" if diagnosis.source else ""
+    if diagnosis.kind is Kind.NOT_FINITE:
+        sides = {
+            Side.BOTH: "compiled and op by op",
+            Side.COMPILED: "only when compiled",
+            Side.REFERENCE: "only op by op",
+        }
+        return f"The result is not finite, {sides[diagnosis.side or Side.BOTH]}" + (f". It starts{at}." if at else ".")
+    if diagnosis.kind is Kind.MISCOMPILED:
+        return f"XLA {'may have ' if diagnosis.also_possible else ''}miscompiled {diagnosis.module}{at}."
+    if diagnosis.kind is Kind.REWRITTEN:
+        what = "an overflow" if diagnosis.examination.first_not_finite else "a rounding"
+        return f"A legal rewrite changes the result: it removes {what}{at}."
+    if diagnosis.kind is Kind.ROUNDING:
+        magnified = diagnosis.examination.magnifier and not diagnosis.also_possible
+        return "The results differ by rounding" + (f", which is magnified{at}." if magnified and at else f"{at}.")
+    return f"The compiled result agrees with {_REFERENCE}."
+
+
+def _evidence(diagnosis: Diagnosis) -> list[str]:
+    found, worst, said = diagnosis.examination, diagnosis.worst, []
+    if worst is None:
+        return ["It has no outputs."]
+    if found.first_not_finite:
+        said.append(_made_by(*diagnosis.spots[0]))
+    if worst.differs:
+        others = sum(output.differs for output in found.outputs) - 1
+        said.append(
+            f"Against {_REFERENCE}, {gap(worst)}" + (f"; {count(others, 'more output')} differ too." if others else ".")
+        )
+    elif diagnosis.kind is Kind.AGREES:
+        largest = max(output.error for output in found.outputs)
+        said.append(f"Over {count(len(found.outputs), 'output')}, the largest relative error is {largest:.2g}.")
+    if (
+        worst.is_float
+        and not any(worst.not_finite)
+        and (worst.reference_wide or 0) + (worst.compiled_wide or 0) > worst.tolerance
+    ):
+        said.append(
+            f"Against float64, `{worst.name}` has an error of"
+            f" {worst.compiled_wide:.2g} compiled, and {worst.reference_wide:.2g} op by op."
+        )
+    if found.magnifier and diagnosis.spots and diagnosis.spots[0][0] == found.magnifier:
+        spot, origin = diagnosis.spots[0]
+        said.append(
+            f"The `{spot.op}`{_when(spot, origin)} at {origin.place} magnifies the rounding of its inputs."
+            " Write it so that nearly equal values are not subtracted, or compute it in a wider type."
+        )
+    elif found.narrowed and not found.first_not_finite:
+        kinds = some([f"`{spot.op}`" for spot in found.narrowed.ops], 6)
+        exact = ", all exact arithmetic," if found.narrowed.is_exact else ""
+        said.append(f"It takes {len(found.narrowed.ops):,} of the {found.ops:,} ops{exact} compiled together: {kinds}.")
+    elif any(output.is_unexplained for output in found.outputs) and not found.first_not_finite:
+        said.append("The difference goes away when the ops are compiled apart from the program, so no line is known.")
+    elif diagnosis.kind is Kind.ROUNDING:
+        said.append("No one op magnifies it: it builds up.")
+    return said
+
+
+def _made_by(spot: Spot, origin: Origin) -> str:
+    if not spot.tag:
+        return f"The argument `{spot.detail}` already holds a NaN."
+    layer = f", in {origin.scope}," if origin.scope and origin.scope != origin.place else ""
+    return f"A `{spot.op}`{_when(spot, origin)}{layer} makes {spot.detail}."
+
+
+def _when(spot: Spot, origin: Origin) -> str:
+    direction = (
+        " of the backward pass" if origin.is_backward else " of the forward pass" if origin.is_differentiated else ""
+    )
+    return direction + ("" if spot.step is None else f", at step {spot.step} of its loop,")
+
+
+def _how(study: Study, outcome: Outcome) -> str:
+    setting = outcome.setting
+    if not setting.cuts:
+        return setting.recipe.flag_variables
+    cut = setting.cuts[0]
+    graph = next(graph for graph in source_graphs(study) if graph.unit == cut.unit)
+    edits = edits_for(cut, graph, study.run.sources)
+    value = f"`{' '.join(edits[0].value.split())}`" if edits else f"the `{graph.op(cut.ops[0]).op}`"
+    flags = f", with {setting.recipe.flag_variables}" if setting.disabled else ""
+    return f"a barrier around {value} at {cut.place}{flags}"
+
+
+def _cost(study: Study, outcome: Outcome) -> str:
+    if not (outcome.speedup and outcome.ms and study.baseline_ms):
+        return "not timed"
+    low, high = outcome.interval or (0, 0)
+    interval = f" [{ratio(1 / high)}, {ratio(1 / low)}]" if low else f", by {count(len(outcome.log_ratios), 'round')}"
+    both = f"{duration(outcome.ms)} against {duration(study.baseline_ms)}"
+    return f"{both}: {ratio(1 / outcome.speedup)}x the time{interval}"
+
+
+def _diagnosis_row(study: Study, diagnosis: Diagnosis) -> Row:
+    found = diagnosis.examination
+    worst_first = sorted(found.outputs, key=lambda output: (output is not diagnosis.worst, -output.error))
+    return {
+        "module": diagnosis.module,
+        "verdict": diagnosis.kind.value,
+        "also_possible": diagnosis.also_possible and diagnosis.also_possible.value,
+        "side": diagnosis.side and diagnosis.side.value,
+        "summary": " ".join(sentences(diagnosis)),
+        "source": diagnosis.source,
+        "ops": [
+            {"op": spot.op, "place": origin.place or None, "backward": origin.is_backward, "step": spot.step}
+            for spot, origin in diagnosis.spots[:MAX_OUTPUTS]
+        ],
+        "passes": diagnosis.passes,
+        "remedies": remedies(study, diagnosis),
+        "outputs": [
+            {"name": o.name, "type": o.type, "differs": o.differs, "absolute_error": o.absolute}
+            | {"relative_error": None if o.error == UNRELATED else o.error}
+            | {"compiled_against_float64": o.compiled_wide, "reference_against_float64": o.reference_wide}
+            for o in worst_first[:MAX_OUTPUTS]
+        ],
+        "compiles": found.compiles,
+    }
