@@ -32,7 +32,7 @@ def narrowed(op, own, is_exact=False):
     return {"narrowed": Narrowed([Spot("", op)], is_exact, [own])}
 
 
-NAN = {"first_not_finite": Spot("", "log")}
+NAN = {"not_finite": [Spot("", "log")]}
 
 
 @pytest.mark.parametrize(

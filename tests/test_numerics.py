@@ -51,11 +51,10 @@ def test_a_sweep_says_that_its_baseline_is_wrong():
 def test_a_fault_is_found_inside_a_loop_among_other_ops():
     body = """
     def fn(v, w):
-        def step(v, _):
-            v = v * 3
-            shifted = v.at[1:].set(v[:-1]).reshape(1, 4, 1)
-            return jax.lax.optimization_barrier(shifted).reshape(4, 1) % 7 + 1, shifted
-        return jnp.tanh(w @ w.T), jax.lax.scan(step, v, length=3)[1]
+        def step(_, state):
+            v = state[0] * 3
+            return state[0] + 1, v.at[1:].set(v[:-1]).reshape(1, 4, 1)
+        return jnp.tanh(w @ w.T), jax.lax.fori_loop(0, 3, step, (v, v[None]))[1]
     """
     found = document("numerics", workload(body, f"np.arange(4, dtype='i4').reshape(4, 1), {RANDOM}"))
     assert (found["verdict"], found["source"][0]) == ("miscompiled", at("model.py", "v.at"))
@@ -99,7 +98,7 @@ def test_the_nan_that_reaches_an_output_is_blamed_in_its_pass():
     """
     found = document("numerics", workload(body, RANDOM))
     assert (found["verdict"], found["side"], found["source"]) == ("not-finite", "both", [at("model.py", "sqrt")])
-    assert found["ops"][0]["backward"]
+    assert [op["backward"] for op in found["ops"]] == [False, True]
 
 
 @pytest.mark.slow

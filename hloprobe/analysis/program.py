@@ -91,7 +91,8 @@ class Program:
         for path in pending:
             calls, _, own = path.rpartition("/")
             op, prefix = self.tags[own], f"{calls}/" if calls else ""
-            if op.op in _CONTRACTIONS[made.opcode] and tensor_elements(op.type) == made.shape.elements:
+            is_alike = op.op in _CONTRACTIONS[made.opcode] and tensor_elements(op.type) == made.shape.elements
+            if is_alike and path not in self._tagged_contractions:
                 return path
             if op.callee in self._returns:
                 before = [f"{path}/{self._returns[op.callee]}"]
@@ -102,6 +103,10 @@ class Program:
                     before += (f"{outer}/{operand}".lstrip("/") for operand in self.tags[call].operands if operand)
             pending += (other for other in before if other not in pending and len(pending) < _MAX_SEARCHED)
         return None
+
+    @cached_property
+    def _tagged_contractions(self) -> set[str]:
+        return {self.tag(node) for node in self.flow.inputs if node.opcode in _CONTRACTIONS}
 
     @cached_property
     def _returns(self) -> dict[str, str]:

@@ -91,7 +91,7 @@ def _verdict(diagnosis: Diagnosis) -> str:
     if diagnosis.kind is Kind.MISCOMPILED:
         return f"XLA {'may have ' if diagnosis.also_possible else ''}miscompiled {diagnosis.module}{at}."
     if diagnosis.kind is Kind.REWRITTEN:
-        what = "an overflow" if diagnosis.examination.first_not_finite else "a rounding"
+        what = "an overflow" if diagnosis.examination.not_finite else "a rounding"
         return f"A legal rewrite changes the result: it removes {what}{at}."
     if diagnosis.kind is Kind.ROUNDING:
         magnified = diagnosis.examination.magnifier and not diagnosis.also_possible
@@ -100,11 +100,11 @@ def _verdict(diagnosis: Diagnosis) -> str:
 
 
 def _evidence(diagnosis: Diagnosis) -> list[str]:
-    found, worst, said = diagnosis.examination, diagnosis.worst, []
+    found, worst, said = diagnosis.examination, diagnosis.worst, list[str]()
     if worst is None:
         return ["It has no outputs."]
-    if found.first_not_finite:
-        said.append(_made_by(*diagnosis.spots[0]))
+    if found.not_finite:
+        said += (_made_by(spot, origin, "Then a" if at else "A") for at, (spot, origin) in enumerate(diagnosis.spots))
     if worst.differs:
         others = sum(output.differs for output in found.outputs) - 1
         said.append(
@@ -128,22 +128,22 @@ def _evidence(diagnosis: Diagnosis) -> list[str]:
             f"The `{spot.op}`{_when(spot, origin)} at {origin.place} magnifies the rounding of its inputs."
             " Write it so that nearly equal values are not subtracted, or compute it in a wider type."
         )
-    elif found.narrowed and not found.first_not_finite:
+    elif found.narrowed and not found.not_finite:
         kinds = some([f"`{spot.op}`" for spot in found.narrowed.ops], 6)
         exact = ", all exact arithmetic," if found.narrowed.is_exact else ""
         said.append(f"It takes {len(found.narrowed.ops):,} of the {found.ops:,} ops{exact} compiled together: {kinds}.")
-    elif any(output.is_unexplained for output in found.outputs) and not found.first_not_finite:
+    elif any(output.is_unexplained for output in found.outputs) and not found.not_finite:
         said.append("The difference goes away when the ops are compiled apart from the program, so no line is known.")
     elif diagnosis.kind is Kind.ROUNDING:
         said.append("No one op magnifies it: it builds up.")
     return said
 
 
-def _made_by(spot: Spot, origin: Origin) -> str:
+def _made_by(spot: Spot, origin: Origin, start: str) -> str:
     if not spot.tag:
         return f"The argument `{spot.detail}` already holds a NaN."
     layer = f", in {origin.scope}," if origin.scope and origin.scope != origin.place else ""
-    return f"A `{spot.op}`{_when(spot, origin)}{layer} makes {spot.detail}."
+    return f"{start} `{spot.op}`{_when(spot, origin)}{layer} makes {spot.detail}.".replace(",,", ",")
 
 
 def _when(spot: Spot, origin: Origin) -> str:

@@ -25,6 +25,7 @@ def profile_document(breakdown: Breakdown) -> Row:
         "remainder_ms": breakdown.remainder_ms,
         "functions": total_rows(breakdown, breakdown.by_function),
         "scopes": total_rows(breakdown, breakdown.by_scope),
+        "library_lines": total_rows(breakdown, breakdown.by_library_line),
         "kinds": total_rows(breakdown, breakdown.by_kind),
         "limits": limits and {**asdict(limits), "kernels": [_distance_row(*pair) for pair in breakdown.distances]},
         "memory": _memory_row(breakdown),

@@ -14,6 +14,7 @@ from hloprobe.report.text import clipped, table
 MAX_LINES, MAX_ROWS, MAX_PARTS = 10, 5, 5
 # Rows under this share are left to the JSON and the report.
 LEAST_SHARE = 0.01
+MOST = 0.4
 
 SourceLine = Callable[[str], str]
 
@@ -24,11 +25,7 @@ def profile_text(document: Row, code_at: SourceLine) -> list[list[str]]:
     return [
         _script(document["script"]),
         _time(document, code_at),
-        [
-            f"By {title}: {_parts(document[key])}"
-            for title, key in (("function", "functions"), ("scope", "scopes"), ("kind", "kinds"))
-            if len(document[key]) > 1
-        ],
+        _other_ways(document),
         _limits(document["limits"]),
         _memory(document["memory"]),
         _compile(document["compile"]),
@@ -142,6 +139,14 @@ def _time(document: Row, code_at: SourceLine) -> list[str]:
     if shown[0]["ms"] and document["remainder_ms"] > 1e-6 * document["ms"]:
         parts.append(f"{_ms(document['remainder_ms'])} in dispatch, waiting, and kernels with no line")
     return lines_table(shown, code_at) + ([f"The rest: {'; '.join(parts)}."] if parts else [])
+
+
+def _other_ways(document: Row) -> list[str]:
+    titles = {"functions": "function", "scopes": "scope", "kinds": "kind"}
+    said = [f"By {title}: {_parts(document[key])}" for key, title in titles.items() if len(document[key]) > 1]
+    # Where one call of a library is most of the program, the user's lines say little.
+    is_one_call = bool(document["lines"] and document["library_lines"]) and document["lines"][0]["share"] > MOST
+    return said + ([f"Inside libraries: {_parts(document['library_lines'][:3])}"] if is_one_call else [])
 
 
 def _parts(totals: list[Row]) -> str:

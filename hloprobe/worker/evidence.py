@@ -77,7 +77,8 @@ class Examination:
     ops: int = 0
     is_exact: bool = False
     outputs: list[OutputCheck] = field(default_factory=list)
-    first_not_finite: Spot | None = None  # In the reference.
+    # In the reference: the op that makes the first, and then any that turns its infinity into NaN.
+    not_finite: list[Spot] = field(default_factory=list)
     magnifier: Spot | None = None
     narrowed: Narrowed | None = None
     compiles: int = 0  # Of several ops together. Each kind of op is also compiled once by itself.

@@ -79,6 +79,10 @@ class Breakdown:
         return time.totals(self.pieces, lambda piece: piece.origin.scope)
 
     @cached_property
+    def by_library_line(self) -> list[Total]:
+        return time.totals(self.pieces, lambda piece: piece.origin.library)
+
+    @cached_property
     def by_kind(self) -> list[Total]:
         kinds = {kernel: time.kind_of(kernel) for subject in self.subjects for kernel in subject.program.kernels}
         return time.totals(self.pieces, lambda piece: kinds[piece.kernel])

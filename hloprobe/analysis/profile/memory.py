@@ -77,10 +77,11 @@ def memory(program: Program, origins: Origins, assignment: Assignment) -> Memory
     peak = live.index(max(live))
     buffers += (writers.at(peak, end, values) for start, end, values in stays if start <= peak <= end)
     steps = (at for at, name in enumerate(assignment.schedule) if writers.is_backward_work(name))
+    held = _by_holder(buffers)
     return Memory(
         bytes_by_role=totals,
         constant_bytes=sum(allocation.bytes for allocation in assignment.allocations if allocation.is_constant),
-        buffers=sorted(buffers, key=lambda buffer: -buffer.bytes),
+        buffers=sorted(buffers, key=lambda buffer: (-buffer.bytes, -held[buffer.holder])),
         live_bytes=live if assignment.schedule else [],
         first_backward_step=next(steps, None),
     )
@@ -88,12 +89,16 @@ def memory(program: Program, origins: Origins, assignment: Assignment) -> Memory
 
 def grown(before: Memory, after: Memory, least_share: float) -> list[Growth]:
     """What holds more at the second's peak than at the first's, the most first."""
-    held = [Counter[str](), Counter[str]()]
-    for counts, side in zip(held, (before, after), strict=True):
-        for buffer in side.buffers:
-            counts[buffer.holder] += buffer.bytes
+    held = [_by_holder(side.buffers) for side in (before, after)]
     more = (held[1] - held[0]).most_common() if after.peak_bytes > before.peak_bytes else []
     return [Growth(name, held[0][name], held[1][name]) for name, by in more if by >= least_share * after.peak_bytes]
+
+
+def _by_holder(buffers: list[Buffer]) -> Counter[str]:
+    held = Counter[str]()
+    for buffer in buffers:
+        held[buffer.holder] += buffer.bytes
+    return held
 
 
 def _role(allocation: Allocation) -> Role | None:

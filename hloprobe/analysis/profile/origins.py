@@ -1,5 +1,6 @@
 """Where an instruction of an optimized program comes from: its line, its stack, its scope and its pass."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,6 +17,7 @@ _PLUMBING = re.compile(
     r"|p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|core_call|checkpoint|rematted_computation|shard_map"
     r"|custom_(jvp|vjp|vmap)_call\w*|custom_lin|gradient_tape|(Stateful)?PartitionedCall\w*|.*->.*"
 )
+_LIBRARY = re.compile(r"-packages/(?!jax/|tensorflow/)(.*)")
 # Moving an element costs about this much of a simple op.
 _MOVE = 0.25
 
@@ -27,6 +29,7 @@ class Origin:
     scope: str = ""
     is_backward: bool = False
     is_differentiated: bool = False
+    library: str = ""  # Its line in a library other than the framework, if it was made in one.
 
 
 class Origins:
@@ -48,9 +51,9 @@ class Origins:
 
     def of_tag(self, tag: str) -> Origin:
         if tag not in self._by_tag:
-            frames = (Frame(*span[:2]) for span in self._program.stack_of_tag(tag))
-            scopes = [source.scope for source in reversed(self._program.chain(tag))]
-            self._by_tag[tag] = self._origin(self._program.place_of_tag(tag), frames, scopes)
+            chain, frames = self._program.chain(tag), (Frame(*span[:2]) for span in self._program.stack_of_tag(tag))
+            origin = self._origin(self._program.place_of_tag(tag), frames, [op.scope for op in reversed(chain)])
+            self._by_tag[tag] = replace(origin, library=_in_a_library(Frame(*f[:2]) for op in chain for f in op.frames))
         return self._by_tag[tag]
 
     def shares(self, kernel: Kernel) -> dict[Origin, float]:
@@ -109,6 +112,13 @@ class Origins:
         is_backward = "transpose(" in whole or "gradient_tape" in whole or "gradients/" in whole
         origin = Origin(place or "", stack, layer_path(scopes), is_backward, is_backward or "jvp(" in whole)
         return origin if stack or not origin.scope or ":" in origin.place else replace(origin, place=origin.scope)
+
+
+def _in_a_library(frames: Iterable[Frame]) -> str:
+    for frame in itertools.takewhile(lambda frame: frame.in_library, frames):
+        if inside := _LIBRARY.search(frame.file):
+            return f"{inside[1]}:{frame.line}"
+    return ""
 
 
 def layer_path(scopes: list[str]) -> str:

@@ -50,6 +50,8 @@ class Diagnosis:
     @property
     def source(self) -> list[str]:
         """The lines with the most of those ops first, and among equals the later."""
+        if self.examination.not_finite:
+            return list(dict.fromkeys(origin.place for _, origin in self.spots if origin.place))
         counts = Counter(origin.place for _, origin in reversed(self.spots) if origin.place)
         return [place for place, _ in counts.most_common()]
 
@@ -83,7 +85,7 @@ def diagnoses(study: Study) -> list[Diagnosis]:
 def judge(found: Examination, restoring_passes: list[str]) -> tuple[Kind, Kind | None, Side | None]:
     """The verdict, another that the evidence leaves possible, and the side that is not finite."""
     unexplained = [output for output in found.outputs if output.is_unexplained]
-    if found.first_not_finite:
+    if found.not_finite:
         spoiled = [output for output in found.outputs if output.not_finite[1]]
         if any(output.not_finite[0] for output in spoiled):
             return Kind.NOT_FINITE, None, Side.BOTH
@@ -124,8 +126,8 @@ def _of_a_worse_result(found: Examination, unexplained: list[OutputCheck]) -> tu
 
 def _spots(found: Examination, kind: Kind, other: Kind | None) -> list[Spot]:
     narrowed, magnifier = found.narrowed.ops if found.narrowed else [], [found.magnifier] if found.magnifier else []
-    if found.first_not_finite:
-        return [found.first_not_finite]
+    if found.not_finite:
+        return found.not_finite
     if kind in (Kind.AGREES, Kind.ROUNDING) and other is None:
         return magnifier or narrowed
     return narrowed or magnifier

@@ -61,13 +61,13 @@ def _examine(unit: Unit, request: Examine, deadline: float) -> Examination:
     del compiled
     found = replace(found, outputs=outputs)
     if any(output.not_finite[1] for output in outputs):
-        found = replace(found, first_not_finite=origins.first_not_finite(machine, unit.parameter_names))
+        found = replace(found, not_finite=origins.first_not_finite(machine, unit.parameter_names))
     if unexplained := [output for output in outputs if output.is_unexplained]:
         found = _narrowed(found, machine, reference, unexplained, request, deadline)
     sensitive = [
         o for o in outputs if o.is_float and (o.reference_wide or 0) > (0.5 if o.differs else ALIKE) * o.tolerance
     ]
-    if wide and sensitive and not found.first_not_finite:
+    if wide and sensitive and not found.not_finite:
         # An output that should be zero is all rounding, so the largest in absolute terms is the one to follow.
         worst = max(sensitive, key=lambda o: errors.largest_difference(reference[o.number], wide[o.number]) or 0).number
         found = replace(found, magnifier=origins.magnifier(machine, worst, wide[worst], plain.steps, deadline))

@@ -25,13 +25,15 @@ def looping(machine: Machine) -> set[Node]:
     return {inner for loop in loops for block in loop.blocks for inner in block.walk()}
 
 
-def first_not_finite(machine: Machine, argument_names: Sequence[str]) -> Spot | None:
+def first_not_finite(machine: Machine, argument_names: Sequence[str]) -> list[Spot]:
     """The op whose NaN or infinity reaches an output. One that a later op discards, as `where` does, is harmless.
 
-    None if the outputs hold only infinities that the program or its caller wrote, as a mask does.
+    It is followed by any op that turns its infinity into NaN. There is none if the outputs hold
+    only infinities that the program or its caller wrote, as a mask does.
     """
     origins: dict[int, Spot] = {}  # By a live value's id. Each new value sets or clears its own.
     runs, in_loop, order = Counter[Node](), looping(machine), dict[Spot, int]()
+    turned: dict[Spot, list[Spot]] = {}
 
     def watch(node: Node, inputs: list[Any], outputs: list[Any]) -> None:
         runs[node] += 1
@@ -42,6 +44,8 @@ def first_not_finite(machine: Machine, argument_names: Sequence[str]) -> Spot | 
                 origin = _inherited(array, tainted) or (_DELIBERATE if node.is_constant else None)
                 step = runs[node] - 1 if node in in_loop else None
                 origins[id(value)] = origin or Spot(node.tag, node.kind, step, _described(array, inputs))
+                if origin and np.isnan(array).any() and not any(np.isnan(source).any() for source, _ in tainted):
+                    turned.setdefault(origin, [Spot(node.tag, node.kind, step, _described(array, inputs))])
                 order.setdefault(origins[id(value)], len(order))
 
     arguments = [machine.put(array) for array in machine.arguments]
@@ -53,7 +57,8 @@ def first_not_finite(machine: Machine, argument_names: Sequence[str]) -> Spot | 
             )
     outputs = Interpreter(machine, watcher=watch).run(machine.main, arguments, {})
     found = {origins[id(value)] for value in outputs if id(value) in origins} - {_DELIBERATE}
-    return min(found, key=lambda spot: order.get(spot, -1), default=None)
+    first = min(found, key=lambda spot: order.get(spot, -1), default=None)
+    return [first, *turned.get(first, [])] if first else []
 
 
 def magnifier(machine: Machine, output: int, wide: Array, steps: int, deadline: float) -> Spot | None:
