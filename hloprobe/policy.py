@@ -149,8 +149,10 @@ SEARCH_BATCH = 16
 
 # Further traces only guard against a stall, so none is begun after this long.
 PROFILE_SECONDS = 0.7
-# A finding, or a kernel's distance from the device's limits, is shown from this share of what it costs.
+# A finding is shown from this share of what it costs.
 FINDING_SHARE = 0.02
+# So many kernels are held against the device's limits.
+HOT_KERNELS = 12
 
 # Numerics
 
@@ -166,6 +168,10 @@ FAR_BEYOND_ROUNDING = 100.0
 TIES = 0.01
 # Outputs that rounding moves this far could hide a real fault.
 CHAOTIC = 0.02
+# They can also change how long a sampler's or a solver's loops run, so a smaller gain there may be luck.
+BEYOND_LUCK = 2.0
+# Without this pass a program overwrites values that it still needs. That is never rounding.
+KEEPS_BUFFERS_APART = "copy-insertion"
 
 # Answers
 

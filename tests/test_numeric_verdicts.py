@@ -100,6 +100,13 @@ def test_a_faster_setting_is_advised_only_if_it_is_as_accurate(accuracy, verdict
     assert (found["rows"]["other"]["verdict"], said in found["rows"]["other"]["message"]) == (verdict, True)
 
 
+@pytest.mark.parametrize(("ms", "verdict"), [(8, "inconclusive"), (2, "faster")])
+def test_a_samplers_small_gain_may_be_a_shorter_path(ms, verdict):
+    accuracy = Accuracy(1.0, True, may_do_less_work=True)
+    found = shown(finished(context({"other": Script(around(ms, 0.01), same_outputs=False, accuracy=accuracy)})))
+    assert found["rows"]["other"]["verdict"] == verdict
+
+
 def test_an_output_is_named_by_its_path_with_both_errors():
     want = [np.array(True), np.array([3.0, 4.0], "f4")]
     detail = compare(want, [want[0], np.array([3.0, 4.5], "f4")], None, ["result[0]", "result['loss']"]).detail

@@ -7,6 +7,7 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from hloprobe import policy
 from hloprobe.analysis.wording import size
 from hloprobe.dump import decisions, logs
 from hloprobe.errors import HloprobeError
@@ -15,6 +16,7 @@ from hloprobe.execute.collecting import WorkerDump
 from hloprobe.execute.processes import Abandoned, OutOfTime, Worker, WorkerFailed
 from hloprobe.execute.protocol import NeedsCode
 from hloprobe.execute.workers import Workers
+from hloprobe.hlo.kernels import has_fixed_loops
 from hloprobe.interventions import Variable
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE, Result, Setting, Status
@@ -166,12 +168,18 @@ def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: R
         limits.baseline_call = (time.monotonic() - start) / 2
         return outputs
     # A second process cannot have a device that takes one at a time.
-    steps = () if workers.room.takes_turns else (workers.references.add_movement, workers.references.add_results)
-    for add in steps:
+    if workers.room.takes_turns or policy.KEEPS_BUFFERS_APART in setting.disabled:
+        return replace(outputs, accuracy=None)
+    for add in (workers.references.add_movement, workers.references.add_results):
         if not outputs.within and outputs.is_steady and not (outputs.accuracy and outputs.accuracy.is_within_noise):
             add()
             outputs = worker.ask(message, limits.call)
-    return replace(outputs, within=True) if outputs.accuracy and outputs.accuracy.is_within_noise else outputs
+    if outputs.accuracy is None:
+        return outputs
+    modules = (run.optimized(BASELINE, record.id) for record in run.results[BASELINE].modules)
+    may_do_less = outputs.accuracy.moved > policy.CHAOTIC and not all(map(has_fixed_loops, modules))
+    accuracy = replace(outputs.accuracy, may_do_less_work=may_do_less)
+    return replace(outputs, within=accuracy.is_within_noise, accuracy=accuracy)
 
 
 def _can_compare_outputs(run: RunFolder, setting: Setting) -> bool:

@@ -145,11 +145,9 @@ class FakeExecutor:
             return result
         self.clock += (1 - HLO_SHARE) * script.compile_seconds
         self.compiled.append(setting.name)
-        outputs = (
-            Outputs(0.0, True, "", 1)
-            if script.same_outputs
-            else Outputs(0.5, False, "output 0 is off", 1, accuracy=script.accuracy)
-        )
+        is_noise = bool(script.accuracy and script.accuracy.is_within_noise)
+        other = Outputs(0.5, is_noise, "output 0 is off", 1, accuracy=script.accuracy)
+        outputs = Outputs(0.0, True, "", 1) if script.same_outputs else other
         seconds = script.compile_seconds
         return replace(result, has_code=True, outputs=outputs, compile_seconds=seconds, compile_cpu_seconds=seconds)
 

@@ -129,6 +129,11 @@ def _under(outer: Computation, computations: list[Computation], runs: int, in_lo
     return found
 
 
+def has_fixed_loops(module: Module) -> bool:
+    """Whether no loop's length depends on the data."""
+    return all(_TRIPS.search(i.attribute_text) for i in module.instructions() if i.opcode == "while")
+
+
 def steers(instruction: Instruction) -> bool:
     """Whether it only runs other kernels. On CPU, a small loop is compiled into a single one."""
     return instruction.opcode in ops.CONTROL_FLOW and "xla_cpu_small_call" not in instruction.attribute_text

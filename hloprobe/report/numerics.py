@@ -124,10 +124,13 @@ def _evidence(diagnosis: Diagnosis) -> list[str]:
         )
     if found.magnifier and diagnosis.spots and diagnosis.spots[0][0] == found.magnifier:
         spot, origin = diagnosis.spots[0]
-        said.append(
-            f"The `{spot.op}`{_when(spot, origin)} at {origin.place} magnifies the rounding of its inputs."
-            " Write it so that nearly equal values are not subtracted, or compute it in a wider type."
-        )
+        layer = f", in {origin.scope}," if origin.scope and origin.scope != origin.place else ""
+        where = f"{_when(spot, origin)} at {origin.place}{layer}"
+        said.append(f"The `{spot.op}`{where} magnifies the rounding of its inputs.")
+        if origin.is_backward:
+            said.append("That is harmless if this gradient should be zero, as that of a bias before a norm is.")
+        else:
+            said.append("Write it so that nearly equal values are not subtracted, or compute it in a wider type.")
     elif found.narrowed and not found.not_finite:
         kinds = some([f"`{spot.op}`" for spot in found.narrowed.ops], 6)
         exact = ", all exact arithmetic," if found.narrowed.is_exact else ""

@@ -46,6 +46,7 @@ def run_document(answer: Answer) -> Row:
         document |= run_profile_document(answer)
     if answer.points_nowhere and (breakdown := answer.breakdown):
         document["lines"] = profile_documents.total_rows(breakdown, breakdown.lines[:HOTTEST_LINES], "place")
+        document["scopes"] = profile_documents.total_rows(breakdown, breakdown.by_scope[:HOTTEST_LINES])
         document["findings"] = list(map(profile_documents.finding_row, breakdown.findings))
     if run.header.kind == "numerics" or run.numerics.examinations:
         document |= numerics_fields(answer)

@@ -78,24 +78,24 @@ def script_sentence(script: Row) -> str:
         "xla": "running in XLA",
         "other": "in Python, imports and input",
     }
-    parts = ", ".join(f"{_seconds(script[f'{key}_seconds'])} {what}" for key, what in keys.items())
-    return f"The script took {_seconds(script['seconds'])}: {parts}."
+    listed = ", ".join(f"{_seconds(script[f'{key}_seconds'])} {what}" for key, what in keys.items())
+    return f"The script took {_seconds(script['seconds'])}: {listed}."
 
 
 def memory_sentence(memory: Row) -> str:
     kinds = {"argument": "arguments", "output": "outputs", "temporary": "temporaries"}
-    parts = ", ".join(f"{size(memory[f'{key}_bytes'])} of {what}" for key, what in kinds.items())
+    listed = ", ".join(f"{size(memory[f'{key}_bytes'])} of {what}" for key, what in kinds.items())
     is_large = memory["constant_bytes"] >= LEAST_SHARE * memory["peak_bytes"]
     constants = f" Its constants take {size(memory['constant_bytes'])} more." if is_large else ""
-    return f"Memory of {memory['module']}, by XLA's count: {size(memory['peak_bytes'])}, with {parts}.{constants}"
+    return f"Memory of {memory['module']}, by XLA's count: {size(memory['peak_bytes'])}, with {listed}.{constants}"
 
 
 def compile_sentence(compiled: Row) -> str:
     keys = {"trace": "tracing and lowering", "passes": "in XLA's passes", "codegen": "generating code"}
-    parts = ", ".join(
+    listed = ", ".join(
         f"{_seconds(seconds)} {what}" for key, what in keys.items() if (seconds := compiled[f"{key}_seconds"])
     )
-    return f"Compiling took {_seconds(compiled['seconds'])}: {parts}."
+    return f"Compiling took {_seconds(compiled['seconds'])}: {listed}."
 
 
 def held_together(memory: Row) -> list[tuple[int, str, list[str]]]:
@@ -135,21 +135,21 @@ def _time(document: Row, code_at: SourceLine) -> list[str]:
     rest = [
         f"{_ms(sum(line['ms'] or 0 for line in lines[len(shown) :]))} in {count(len(lines) - len(shown), 'other line')}"
     ]
-    parts = rest if len(lines) > len(shown) and shown[0]["ms"] else []
+    listed = rest if len(lines) > len(shown) and shown[0]["ms"] else []
     if shown[0]["ms"] and document["remainder_ms"] > 1e-6 * document["ms"]:
-        parts.append(f"{_ms(document['remainder_ms'])} in dispatch, waiting, and kernels with no line")
-    return lines_table(shown, code_at) + ([f"The rest: {'; '.join(parts)}."] if parts else [])
+        listed.append(f"{_ms(document['remainder_ms'])} in dispatch, waiting, and kernels with no line")
+    return lines_table(shown, code_at) + ([f"The rest: {'; '.join(listed)}."] if listed else [])
 
 
 def _other_ways(document: Row) -> list[str]:
     titles = {"functions": "function", "scopes": "scope", "kinds": "kind"}
-    said = [f"By {title}: {_parts(document[key])}" for key, title in titles.items() if len(document[key]) > 1]
+    said = [f"By {title}: {parts(document[key])}" for key, title in titles.items() if len(document[key]) > 1]
     # Where one call of a library is most of the program, the user's lines say little.
     is_one_call = bool(document["lines"] and document["library_lines"]) and document["lines"][0]["share"] > MOST
-    return said + ([f"Inside libraries: {_parts(document['library_lines'][:3])}"] if is_one_call else [])
+    return said + ([f"Inside libraries: {parts(document['library_lines'][:3])}"] if is_one_call else [])
 
 
-def _parts(totals: list[Row]) -> str:
+def parts(totals: list[Row]) -> str:
     shown = [total for total in totals[:MAX_PARTS] if total["share"] >= LEAST_SHARE] or totals[:1]
     return ", ".join(f"{total['name']} {total['share']:.0%}" for total in shown)
 
@@ -167,6 +167,7 @@ def _limits(limits: Row | None) -> list[str]:
             lines_text(kernel["source"], 2),
         ]
         for kernel in limits["kernels"][:MAX_ROWS]
+        if kernel["estimated_saving_ms"] >= LEAST_SHARE * limits["kernels"][0]["estimated_saving_ms"]
     ]
     header = ["kernel", "time", "bytes a second", "flops a second", "could save at most", "line"]
     return [

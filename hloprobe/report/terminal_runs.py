@@ -62,9 +62,15 @@ def profile_run_text(answer: Answer, document: Row) -> list[str]:
 
 
 def _where_the_time_goes(study: Study, document: Row) -> list[list[str]]:
-    hottest = [line for line in document.get("lines", ()) if line["ms"]]
+    hottest = [
+        line for line in document.get("lines", ()) if line["ms"] and line["share"] >= terminal_profile.LEAST_SHARE
+    ]
     table = terminal_profile.lines_table(hottest, partial(source_line, study)) if hottest else []
-    return [table and ["The hottest lines:", *table], *terminal_profile.findings_text(document.get("findings", []))]
+    layers = [f"By scope: {terminal_profile.parts(document['scopes'])}"] if len(document.get("scopes", ())) > 1 else []
+    return [
+        table and ["The hottest lines:", *table, *layers],
+        *terminal_profile.findings_text(document.get("findings", [])),
+    ]
 
 
 def _settings(answer: Answer, document: Row) -> list[list[str]]:

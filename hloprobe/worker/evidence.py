@@ -96,6 +96,7 @@ class Accuracy:
     restores: bool = False  # Whether it gives the reference's result, where the baseline does not.
     errors: tuple[float, float] | None = None  # The baseline's and its own, against the ops run one by one,
     wide_errors: tuple[float, float] | None = None  # and against float64.
+    may_do_less_work: bool = False  # Whether rounding can change how long the program's loops run.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from .protocol import Json
 # Where spans overlap, as when tracing runs an op eagerly, the first of these has the time.
 OURS, RUNNING, COMPILING, TRACING = KINDS = ("ours", "running", "compiling", "tracing")
 # The framework compiles each eager op once for each shape, which is worth naming only when it never ends.
-MANY_EAGER_COMPILES = 10
+MANY_EAGER_COMPILES = 25
 MAX_VALUES = 4
 
 

@@ -90,8 +90,8 @@ class Breakdown:
     @cached_property
     def distances(self) -> list[tuple[Subject, Distance]]:
         """Of the hot kernels, those with the most to save first."""
-        found = ((subject, distance) for subject in self.subjects for distance in subject.distances)
-        hot = [(s, d) for s, d in found if d.seconds * s.entry.calls * 1e3 >= policy.FINDING_SHARE * self.whole]
+        found = [(subject, distance) for subject in self.subjects for distance in subject.distances]
+        hot = sorted(found, key=lambda pair: -pair[1].seconds * pair[0].entry.calls)[: policy.HOT_KERNELS]
         return sorted(hot, key=lambda pair: -pair[1].saving * pair[0].entry.calls)
 
     @cached_property

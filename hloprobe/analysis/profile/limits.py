@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from hloprobe.analysis.blame.suspects import traffic
 from hloprobe.analysis.program import Program
-from hloprobe.hlo.kernels import Kernel
+from hloprobe.hlo import ops
+from hloprobe.hlo.kernels import Kernel, has_fixed_loops
 from hloprobe.worker.messages import DeviceLimits
 
 
@@ -23,14 +24,12 @@ class Distance:
 
 
 def distances(program: Program, limits: DeviceLimits) -> list[Distance]:
-    """Without the kernels whose work the HLO does not give: in loops of unknown length, and opaque library calls."""
-    loops = (instruction for instruction in program.module.instructions() if instruction.opcode == "while")
-    counts_are_known = all("known_trip_count" in loop.attribute_text for loop in loops)
-    found = []
+    """Without the kernels whose work the HLO does not give: those in loops of unknown length, and opaque calls."""
+    counts_are_known, found = has_fixed_loops(program.module), []
     for kernel in program.kernels:
         seconds, steps = program.seconds(kernel), kernel.steps
         is_known = counts_are_known or not any(step.in_loop for step in steps)
-        if seconds and is_known and kernel.instruction.opcode != "custom-call":
+        if seconds and is_known and kernel.instruction.opcode not in {"custom-call", *ops.COLLECTIVES}:
             moved, flops = traffic(kernel) * kernel.runs, sum(step.flops * step.runs for step in steps)
             moving, computing = moved / limits.bytes_per_second, flops / limits.flops_per_second
             rates = moved / seconds, flops / seconds

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from hloprobe.analysis.blame import waste
@@ -10,6 +10,7 @@ from hloprobe.analysis.program import Program, short_path
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Frame, Instruction
+from hloprobe.run.records import SourceOp
 
 _TRANSFORMED = re.compile(r"\b(?:jvp|transpose|vmap|remat|custom_jvp|custom_vjp)\(")
 # Parts of a scope that the framework adds, and that name no layer.
@@ -52,7 +53,7 @@ class Origins:
     def of_tag(self, tag: str) -> Origin:
         if tag not in self._by_tag:
             chain, frames = self._program.chain(tag), (Frame(*span[:2]) for span in self._program.stack_of_tag(tag))
-            origin = self._origin(self._program.place_of_tag(tag), frames, [op.scope for op in reversed(chain)])
+            origin = self._origin(self._program.place_of_tag(tag), frames, list(self._scopes(chain)))
             self._by_tag[tag] = replace(origin, library=_in_a_library(Frame(*f[:2]) for op in chain for f in op.frames))
         return self._by_tag[tag]
 
@@ -66,6 +67,13 @@ class Origins:
                 weights[origin] = weights.get(origin, 0.0) + weight * step.runs
         total = sum(weights.values())
         return {origin: w / total for origin, w in weights.items()} if total else {self.of(kernel.instruction): 1.0}
+
+    def _scopes(self, chain: list[SourceOp]) -> Iterator[str]:
+        """Outermost first. Those inside a shard_map start afresh."""
+        for op in reversed(chain):
+            if (parent := self._program.tags.get(op.parent)) and parent.op == "manual_computation":
+                yield parent.scope
+            yield op.scope
 
     def _loop_started_by(self, node: Instruction) -> str:
         """The tag of the loop whose first state this is, as the zeros of a scan's outputs are."""

@@ -16,6 +16,8 @@ def judged(accuracy: Accuracy) -> str:
             f"That is rounding: the baseline's own moves by {accuracy.moved:.2g}"
             " when the inputs change by one unit in the last place."
         )
+        if accuracy.may_do_less_work:
+            return f"{said} It can also change how long the loops run, so a gain under 2x is not confirmed."
         return said + (" Outputs so sensitive could also hide a real fault." if accuracy.moved > policy.CHAOTIC else "")
     if accuracy.errors is None:
         return ""

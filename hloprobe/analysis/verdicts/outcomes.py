@@ -162,6 +162,9 @@ def _outcome(
         return outcome
     is_advice = outcome.verdict is Verdict.FASTER and outputs.accuracy and outputs.accuracy.is_as_accurate
     verdict = outcome.verdict if outputs.within or is_advice else Verdict.DIFFERS
+    may_be_luck = outputs.accuracy and outputs.accuracy.may_do_less_work and (outcome.speedup or 0) < policy.BEYOND_LUCK
+    if verdict is Verdict.FASTER and may_be_luck:
+        verdict = Verdict.INCONCLUSIVE
     return replace(outcome, verdict=verdict, message=described(outputs))
 
 
