@@ -4,7 +4,7 @@ PYTHON ?= python3
 PYTHON_312 ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.12*/bin/python) python3.12)
 PINNED := -c constraints.txt
 
-.PHONY: demo test test-fast lint environments old-jax new-jax accelerators tpu libraries test-new-jax test-tpu reports
+.PHONY: demo test test-fast lint environments old-jax new-jax accelerators torch tpu libraries test-new-jax test-tpu reports
 
 demo: .venv/.installed
 	.venv/bin/hloprobe sweep examples/trig_broadcast.py
@@ -34,10 +34,11 @@ reports: .venv/.for-tests old-jax
 	.venv/bin/python experiments/make_reports.py
 
 # `make test` uses these where they exist.
-environments: old-jax new-jax accelerators
+environments: old-jax new-jax accelerators torch
 old-jax: .venv-old-jax/.installed
 new-jax: .venv-new-jax/.installed
 accelerators: .venv-accelerators/.installed
+torch: .venv-torch/.installed
 tpu: .venv-tpu/.installed
 libraries: .venv-libraries/.installed
 
@@ -70,6 +71,12 @@ libraries: .venv-libraries/.installed
 .venv-tpu/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-tpu
 	.venv-tpu/bin/pip install -q $(PINNED) -e ".[tpu-compile]"
+	touch $@
+
+# PyPI's torch brings 7 GB of CUDA libraries, so this takes conda-forge's build for the CPU. It needs micromamba.
+.venv-torch/.installed:
+	micromamba create -q -y -p $(CURDIR)/.venv-torch -c conda-forge python=3.12 pip pytorch-cpu=2.10
+	.venv-torch/bin/pip install -q torchax==0.0.13 jax==0.12.2 transformers==5.27.1
 	touch $@
 
 # For experiments/fix_benchmark.py.

@@ -75,7 +75,7 @@ def in_turn(path: Path, copies: int) -> int:
 def with_machinery(path: Path, name: str, step: Callable[..., list]) -> list:
     """The outcomes of the settings that `step` makes, raced in a run of their own as named settings are."""
     from hloprobe.analysis.verdicts.outcomes import outcomes
-    from hloprobe.api.measuring import request_for
+    from hloprobe.api.requests import request_for
     from hloprobe.execute import opening
     from hloprobe.progress import say_nothing
     from hloprobe.run.records import Options

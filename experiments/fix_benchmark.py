@@ -23,7 +23,7 @@ from hloprobe.analysis.repair import naming
 from hloprobe.analysis.repair.candidates import source_graphs
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import outcomes
-from hloprobe.api.measuring import request_for
+from hloprobe.api.requests import request_for
 from hloprobe.execute import opening
 from hloprobe.progress import say_nothing
 from hloprobe.run.records import Options

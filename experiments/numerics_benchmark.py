@@ -7,6 +7,7 @@ The wrong op is one that jax 0.10.2 really miscompiles, so run this on that vers
 
 import argparse
 import contextlib
+import itertools
 import os
 import random
 import re
@@ -48,6 +49,12 @@ PLANTS = {
         ],
     ),
 }
+# Not every context miscompiles. This asks without hloprobe.
+SAME = """import jax, runpy, sys
+fn, args = runpy.run_path(sys.argv[1])["workload"]()
+args = jax.tree.map(jax.numpy.asarray, args)
+pairs = zip(jax.tree.leaves(fn(*args)), jax.tree.leaves(jax.jit(fn)(*args)))
+sys.exit(any(abs(one - other).max() > 1e-3 * abs(one).max() for one, other in pairs))"""
 # A user's own compile and call.
 PLAIN = """import jax, runpy, sys
 fn, args = runpy.run_path(sys.argv[1])["workload"]()
@@ -62,10 +69,16 @@ def written(path: Path, seed: int, body: str) -> int:
 
 
 def planted(folder: Path, seeds: range) -> None:
-    lines, verdicts = 0, 0
-    for seed in seeds:
+    lines, verdicts, done = 0, 0, 0
+    for seed in itertools.count(seeds.start):
+        if done == len(seeds):
+            break
         kind, (right, bodies) = list(PLANTS.items())[seed % len(PLANTS)]
         line = written(program := folder / f"planted_{seed}.py", seed, random.Random(seed).choice(bodies))
+        if kind == "wrong op" and subprocess.run([sys.executable, "-c", SAME, program], check=False).returncode == 0:
+            print(f"{seed} {kind}: left out, since jit gives the eager result")
+            continue
+        done += 1
         found, seconds = hloprobe("numerics", program.name, "-o", f"planted-{seed}", cwd=folder)
         is_first = found["source"][:1] == [f"{program.name}:{line}"]
         lines, verdicts = lines + is_first, verdicts + (found["verdict"] in right)

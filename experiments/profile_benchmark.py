@@ -19,12 +19,13 @@ from hloprobe.api.runs import load
 # What a user's own compile and calls cost, in a process of its own.
 PLAIN = """
 import json, runpy, sys, time, jax
+began = time.perf_counter()
 fn, args = runpy.run_path(sys.argv[1])["workload"]()
 start = time.perf_counter()
 compiled = (fn if hasattr(fn, "lower") else jax.jit(fn)).lower(*args).compile()
 seconds, m = time.perf_counter() - start, compiled.memory_analysis()
 held = m.argument_size_in_bytes + m.output_size_in_bytes - m.alias_size_in_bytes
-print(json.dumps([seconds, held + m.temp_size_in_bytes]))
+print(json.dumps([seconds, held + m.temp_size_in_bytes, start - began]))
 """
 DECODER, WORKLOADS = ROOT / "experiments/real_programs/flax_decoder.py", ROOT / "tests/workloads"
 PEAKS = [
@@ -49,7 +50,8 @@ LARGE = [
 ]
 
 
-def plain(program: Path) -> tuple[float, int]:
+def plain(program: Path) -> tuple[float, int, float]:
+    """The compile's seconds, the peak, and the seconds that the workload itself takes to set up."""
     return json.loads(subprocess.run([sys.executable, "-c", PLAIN, program], capture_output=True, check=True).stdout)
 
 
@@ -61,13 +63,14 @@ def cost(folder: Path) -> None:
         (DECODER, 20),
     ]:
         os.environ["LAYERS"] = str(layers)
-        compiling, _ = plain(program)
+        compiling, _, setting_up = plain(program)
         found, seconds = hloprobe("profile", program, "-o", folder / f"cost-{program.stem}-{layers}")
         # Two to check its outputs, then in each round three timed and up to nine traced; warming up is not counted.
         calls = (2 + 12 * len(load(found["run"])._study.run.rounds)) * found["ms"] / 1e3
         print(
             f"{program.stem} {layers or ''}: compile {compiling:.1f} s, profile {seconds:.1f} s,"
             f" allowed {1.5 * compiling + calls + 5:.1f} s"
+            f"; its own imports and set-up take {setting_up:.1f} s"
         )
 
 
@@ -93,7 +96,7 @@ def planted(folder: Path, count: int = 20) -> None:
         lines = [
             rng.choice(SLOW) + "  # slow",
             rng.choice(LARGE) + "  # large",
-            "return x + held[(x[0, 0] > 9) * 1::rows][:1]",
+            "return x + held[jnp.argmax(x[:, 0])]",
         ]
         text = planted_models.model(seed, clean=True).text.replace("return x + seed", "\n        ".join(lines))
         (program := folder / f"planted_{seed}.py").write_text(text)

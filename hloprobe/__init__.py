@@ -6,19 +6,46 @@ from typing import TYPE_CHECKING
 from hloprobe.errors import HloprobeError
 
 if TYPE_CHECKING:
+    from hloprobe.api.checking import Check
+    from hloprobe.api.commands import check, compare, fix, lint, numerics, profile, sweep
     from hloprobe.api.diffs import Diff, diff
     from hloprobe.api.dumps import Dump, Hlo, read_dump, read_hlo
-    from hloprobe.api.measuring import sweep
+    from hloprobe.api.findings import Findings
+    from hloprobe.api.profiling import Profile
     from hloprobe.api.runs import Run, load
     from hloprobe.api.views import Culprit
 
-__all__ = ["Culprit", "Diff", "Dump", "Hlo", "HloprobeError", "Run", "diff", "load", "read_dump", "read_hlo", "sweep"]
+__all__ = [
+    "Check",
+    "Culprit",
+    "Diff",
+    "Dump",
+    "Findings",
+    "Hlo",
+    "HloprobeError",
+    "Profile",
+    "Run",
+    "check",
+    "compare",
+    "diff",
+    "fix",
+    "lint",
+    "load",
+    "numerics",
+    "profile",
+    "read_dump",
+    "read_hlo",
+    "sweep",
+]
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
     "diffs": ("Diff", "diff"),
     "dumps": ("Dump", "Hlo", "read_dump", "read_hlo"),
-    "measuring": ("sweep",),
+    "checking": ("Check",),
+    "commands": ("check", "compare", "fix", "lint", "numerics", "profile", "sweep"),
+    "findings": ("Findings",),
+    "profiling": ("Profile",),
     "runs": ("Run", "load"),
     "views": ("Culprit",),
 }

@@ -53,6 +53,8 @@ BUSY_SHARE = 0.5
 
 # An allocator that grows by doubling can hold twice what is in use.
 MEMORY_MARGIN = 2
+# From this size of inputs, only the processes that must be alive together are.
+LARGE_INPUT_BYTES = 500_000_000
 # What a process takes of a GPU before it runs anything: its context and the libraries' kernels.
 DEVICE_CONTEXT_BYTES = 1 << 30
 
@@ -144,6 +146,11 @@ SEARCH_SECONDS = 240.0
 # No new combination is tried after this share of the time, so that the best can be confirmed.
 SEARCH_SHARE = 0.7
 SEARCH_BATCH = 16
+
+# Releases
+
+# With no --budget, the passes and flags of the first slow release get this long.
+UNDOING_SECONDS = 120.0
 
 # Profiles
 

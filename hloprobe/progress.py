@@ -1,5 +1,6 @@
 """How long commands say what they are doing."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
 
@@ -10,3 +11,11 @@ class Say(Protocol):
 
 def say_nothing(text: str, keep: bool = False) -> None:
     """For callers that want no progress."""
+
+
+@dataclass(frozen=True)
+class Terminal:
+    """What the command line gives a function as its `progress`."""
+
+    say: Say
+    command: list[str]

@@ -81,3 +81,33 @@ def test_the_notebooks_run(name, expected):
     outputs = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any(expected in output.get("text/html", "") for output in outputs)
     assert any("image/png" in output for output in outputs)
+
+
+@pytest.mark.slow
+def test_each_command_takes_a_function_and_draws_its_answer():
+    import jax.numpy as jnp
+
+    def wasteful(gain, rows):
+        return rows * jnp.sin(jnp.cos(jnp.sin(gain)))
+
+    def plain(gain, rows):
+        logged = jnp.log(-gain)
+        return rows * logged
+
+    args, quiet = (jnp.ones(512), jnp.ones((512, 512))), {"progress": False}
+    profile, findings = hloprobe.profile(plain, args, **quiet), hloprobe.lint(wasteful, args, **quiet)
+    assert "test_api.py" in profile.lines["place"][0]
+    assert (profile.buffers["bytes"][0], list(findings.findings["rule"])) == (4 * 512 * 512, ["recomputed"])
+    assert not hloprobe.check(wasteful, args, against=profile.run, **quiet).passed
+    examined = hloprobe.numerics(plain, args, taps="log", **quiet)
+    assert (examined.verdict, list(examined.outputs["name"]), examined.taps["log"].shape) == (
+        "not-finite",
+        ["result"],
+        (512,),
+    )
+    compared = hloprobe.compare(wasteful, plain, args, min_effect=100, **quiet)
+    assert dict(zip(compared.settings["name"], compared.settings["verdict"], strict=True)) == {"plain": "differs"}
+    assert all(
+        "<p>" in found._repr_html_() or "<table>" in found._repr_html_() for found in (profile, findings, examined)
+    )
+    assert profile.plot().axes[0].get_xlabel() == "milliseconds"

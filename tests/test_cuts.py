@@ -15,7 +15,7 @@ from hloprobe.analysis.repair.cuts import SourceGraph
 from hloprobe.analysis.repair.fixes import patches
 from hloprobe.analysis.repair.regions import hot_region
 from hloprobe.analysis.study import Study
-from hloprobe.api import measuring
+from hloprobe.api import measuring, requests
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import PatchedSource
 from hloprobe.progress import say_nothing
@@ -38,7 +38,7 @@ GRADIENT = """
 
 @contextmanager
 def compiled(name):
-    with measuring.compiled(measuring.request_for("fix", str(name), [], Options()), say_nothing) as executor:
+    with measuring.compiled(requests.request_for("fix", str(name), [], Options()), say_nothing) as executor:
         yield executor, Study(executor.run)
 
 

@@ -192,3 +192,13 @@ def test_tensorflow_by_line():
     found = document("profile", name)
     assert found["lines"][0]["place"] == at(name, "extract_patches")
     assert found["memory"]["peak_bytes"] > 0
+
+
+@pytest.mark.slow
+def test_a_keras_models_kernels_have_their_layers_and_the_lines_that_built_them():
+    require("keras")
+    name = copied("keras_fit.py")
+    found = document("profile", "-o", "run", "--", "python", name)
+    assert at(name, "SeparableConv2D") in [line["place"] for line in found["lines"][:3]]
+    [module] = document("show", "run")["modules"]
+    assert "separable_conv2d" in [layer for kernel in module["kernels"][:5] for layer in kernel["layers"]]

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, document
 
 import hloprobe
 from hloprobe.interventions import Bind, DisablePasses, Flag, OtherCapture, PatchedSource, Threads, Variable, WithoutXla
@@ -75,3 +75,16 @@ def test_each_kind_of_format_1_setting_is_read_and_written_again(command, flat, 
     RunFolder(Path()).save_header()
     assert json.loads(Path("run.json").read_text())["format"] == FORMAT
     assert RunFolder(Path()).setting("s").interventions == interventions
+
+
+@pytest.mark.parametrize("options", [[], ["--no-source"]])
+def test_a_stripped_run_keeps_its_answer(options):
+    shutil.copytree(DATA / f"run-format-{FORMAT}", "whole")
+    (next(Path("whole/captures/0").glob("*/")) / "inputs").mkdir()
+    document("strip", "whole", "-o", "shared", *options)
+    stripped = hloprobe.load("shared")
+    assert stripped.culprits == hloprobe.load("whole").culprits
+    assert not list(Path("shared").rglob("inputs"))
+    stripped.report()
+    texts = (path.read_bytes() for path in Path("shared").rglob("*") if path.is_file())
+    assert any(b"jnp.sin(gain * k)" in text for text in texts) == (not options)

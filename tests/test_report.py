@@ -137,3 +137,16 @@ def test_a_gpu_runs_report_shows_both_clocks(visit):
     page = visit("gpu.html")
     assert "device time wall time" in " ".join(page.inner_text("#settings thead").split())
     assert "on the device, 0.81 ms against 1.00 ms" in page.inner_text("h1")
+
+
+def test_the_profile_links_its_flames_to_lines_with_their_costs(visit):
+    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    run("report", "run")
+    page = visit("run/report.html")
+    page.locator(".flame > a", has_text="fn:13").click()
+    line = page.locator(".listing :target")
+    assert ("jnp.sin(gain * k)" in line.inner_text(), "ms" in line.locator(".margin").first.inner_text()) == (
+        True,
+        True,
+    )
+    assert "argument" in page.inner_text("#memory")

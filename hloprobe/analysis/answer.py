@@ -5,6 +5,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from hloprobe import policy
+from hloprobe.analysis.blame.causes import Cause
 from hloprobe.analysis.blame.culprits import Culprit, culprits
 from hloprobe.analysis.blame.remainder import Remainder, remainder
 from hloprobe.analysis.dumps import open_baseline
@@ -19,6 +20,7 @@ from hloprobe.analysis.verdicts.objectives import Gain
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.output_changes import OutputChange, output_changes
 from hloprobe.analysis.verdicts.statistics import Verdict
+from hloprobe.run.folder import RunFolder, is_run
 from hloprobe.run.records import BASELINE, Objective
 
 
@@ -35,6 +37,7 @@ class Step(Enum):
     SWEEP = auto()
     NUMERICS = auto()
     TAP = auto()
+    FIX_THE_RELEASE = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,14 @@ class Answer:
     def breakdown(self) -> Breakdown | None:
         """Of the baseline. Only some views need it."""
         return Breakdown(open_baseline(self.study), self.study) if BASELINE in self.study.run.results else None
+
+    @cached_property
+    def undoing(self) -> list[Outcome] | None:
+        """For a bisection: the confirmed wins of the first slow release. None if it was not swept."""
+        run = self.study.run
+        if not (isinstance(run, RunFolder) and is_run(run.undoing_path)):
+            return None
+        return [outcome for outcome in Study(RunFolder(run.undoing_path)).ranked if outcome.verdict is Verdict.FASTER]
 
     @property
     def points_nowhere(self) -> bool:
@@ -101,6 +112,8 @@ class Answer:
             return Step.FINISH
         if self.diagnoses and self.diagnoses[0].kind is Kind.MISCOMPILED and self.diagnoses[0].has_reproducer:
             return Step.REPORT_TO_XLA
+        if self.undoing is not None:
+            return Step.FIX_THE_RELEASE
         if header.kind == "numerics":
             return (
                 Step.TAP
@@ -135,6 +148,8 @@ class Answer:
 def answer(study: Study) -> Answer:
     header = study.run.header
     standings, blamed = [standing(study, outcome) for outcome in study.ranked], culprits(study)
+    if header.other_source:  # That an edited program does other work is no finding.
+        blamed = [culprit for culprit in blamed if culprit.cause is not Cause.UNKNOWN]
     # The patched copy only checks a fix, so it speaks for itself only if nothing else does.
     faster = [outcome for outcome in study.ranked if outcome.verdict is Verdict.FASTER]
     faster = [outcome for outcome in faster if not outcome.setting.is_patched] or faster
@@ -152,7 +167,9 @@ def answer(study: Study) -> Answer:
         other_gains=list(filter(None, gains)),
         culprits=blamed,
         remainders={
-            o.name: rest for o in with_xla if not o.setting.is_patched and (rest := remainder(study, o, blamed))
+            o.name: rest
+            for o in with_xla
+            if not (o.setting.is_patched or header.other_source) and (rest := remainder(study, o, blamed))
         },
         fix=recommend(study, blamed) if is_fix else None,
         candidates=reordered(study, candidates(study)) if is_fix else [],

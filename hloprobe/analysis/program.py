@@ -28,6 +28,8 @@ class Program:
     times: dict[str, float] | None = None  # Measured seconds a call, by kernel.
     directory: str = ""  # Files under it are named relative to it.
     lifts_invariants: bool = True  # As its platform has it.
+    _tag_of: dict[Instruction, str] = field(default_factory=dict, init=False)
+    _span_of: dict[str, Span | None] = field(default_factory=dict, init=False)
 
     @cached_property
     def kernels(self) -> list[Kernel]:
@@ -64,9 +66,12 @@ class Program:
 
     def tag(self, instruction: Instruction) -> str:
         """The source op that the instruction descends from, as `call/.../op`; empty if a pass made it."""
-        name = instruction.op_name.partition(";")[0] if self.tags else ""
-        parts = [part for part in _TAG.findall(name) if part in self.tags]
-        return "/".join([*(part for part in parts[:-1] if self.tags[part].callee), *parts[-1:]])
+        if instruction not in self._tag_of:
+            name = instruction.op_name.partition(";")[0] if self.tags else ""
+            parts = [part for part in _TAG.findall(name) if part in self.tags]
+            calls = (part for part in parts[:-1] if self.tags[part].callee)
+            self._tag_of[instruction] = "/".join([*calls, *parts[-1:]])
+        return self._tag_of[instruction]
 
     def source_ops(self, tag: str) -> list[SourceOp]:
         return [self.tags[part] for part in tag.split("/") if part]
@@ -127,6 +132,8 @@ class Program:
         return self._named(frame) if frame else _scope(scope) if instruction.opcode != "parameter" else None
 
     def place_of_tag(self, tag: str) -> str | None:
+        if built := next((op.built for op in self.chain(tag) if op.built), None):
+            return self._named(Frame(*built))
         frame = self.frame_of_tag(tag)
         if frame:
             return self._named(frame)
@@ -138,7 +145,9 @@ class Program:
 
     def span_of_tag(self, tag: str) -> Span | None:
         """The innermost frame that is the user's. An op in a library's function has none, so its caller's."""
-        return next(self.stack_of_tag(tag), None)
+        if tag not in self._span_of:
+            self._span_of[tag] = next(self.stack_of_tag(tag), None)
+        return self._span_of[tag]
 
     def stack_of_tag(self, tag: str) -> Iterator[Span]:
         """The user's frames, innermost first."""

@@ -1,22 +1,62 @@
 """`hloprobe check`."""
 
+from __future__ import annotations
+
+import copy
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.gate import Gate
 from hloprobe.api import measuring
+from hloprobe.api.views import CHANGE_COLUMNS, Tables, flat_change, frame
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.opening import Request
 from hloprobe.progress import Say
+from hloprobe.report import documents
+from hloprobe.report.terminal_advice import check_markdown
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE
 from hloprobe.strategies import check as checking
 from hloprobe.strategies.context import Context
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Check(Tables):
+    _TABLES = ("changes",)
+
+    def __init__(self, gate: Gate) -> None:
+        self.passed, self.failures = not gate.failures, gate.failures
+        changes = documents.diff_document(gate.diff)["changes"]
+        self._document: dict[str, Any] = {
+            "passed": self.passed,
+            "failures": gate.failures,
+            "slowdown": gate.slowdown,
+            "interval": gate.interval,
+            "changes": changes,
+            "warnings": gate.notes,
+            "markdown": "\n".join(check_markdown(gate, changes)),
+        }
+
+    @property
+    def changes(self) -> pd.DataFrame:
+        return frame(map(flat_change, self._document["changes"]), CHANGE_COLUMNS)
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._document)
+
+    def __repr__(self) -> str:
+        return str(self._document["markdown"])
+
+    def _repr_markdown_(self) -> str:
+        return repr(self)
+
 
 def check(
     request: Request, against: Path, max_slowdown: float | None, max_memory_growth: float | None, say: Say
-) -> Gate:
+) -> Check:
     """Compiles the workload for the device that the earlier run had, and holds it against that run."""
     if any(limit is not None and not limit >= 1 for limit in (max_slowdown, max_memory_growth)):
         raise HloprobeError("A limit is a ratio of 1 or more: 1.2 allows 20% more.")
@@ -26,4 +66,4 @@ def check(
     if request.source and (target := then.run.header.source.get("target")):
         request.source["target"] = target
     with measuring.compiled(request, say, run_it=max_slowdown is not None) as executor:
-        return checking.check(Context.of(executor.run, executor, say), then, max_slowdown, max_memory_growth)
+        return Check(checking.check(Context.of(executor.run, executor, say), then, max_slowdown, max_memory_growth))

@@ -3,10 +3,11 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from hloprobe import policy
 from hloprobe.analysis.dumps import Entry, Opened, open_modules
@@ -20,6 +21,7 @@ from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder, is_run
 from hloprobe.run.records import Options
+from hloprobe.worker.protocol import UNLOWERED
 
 # Larger unoptimized files are linted as they are; compiling one takes many minutes.
 MAX_COMPILED_INSTRUCTIONS = 10_000
@@ -33,11 +35,12 @@ class Input:
     python: str | None = None
     module: str | None = None
     script: Sequence[str] = ()  # A command, in place of the path.
+    function: tuple[Callable[..., Any], Sequence[Any] | None] | None = None  # Likewise, with its arguments.
 
     @property
     def needs_compiling(self) -> bool:
         path = Path(self.path)
-        if self.script or self.target or self.python or (path / "saved_model.pb").is_file():
+        if self.function or self.script or self.target or self.python or (path / "saved_model.pb").is_file():
             return True
         if path.exists():
             return path.suffix in (".py", ".mlir", ".mlirbc", ".stablehlo")
@@ -65,13 +68,14 @@ def inspected(
         path = Path(given.path)
         yield Inspected(open_modules(given.path, stage, given.module), Study(RunFolder(path)) if is_run(path) else None)
         return
-    from hloprobe.api import measuring
+    from hloprobe.api import measuring, requests
     from hloprobe.execute import compiling
 
     options = Options(timeout=None if given.needs_compiling else _COMPILE_SECONDS)
     pythons = [given.python] if given.python else []
-    request = measuring.request_for(
-        "passes", given.path, given.script, options, pythons, given.target, module=given.module
+    workload, args = given.function or (given.path, None)
+    request = requests.request_for(
+        "passes", workload, given.script, options, pythons, given.target, module=given.module, args=args
     )
     with measuring.compiled(request, say) as executor:
         if reasons and executor.run.platform.logs_fusion_reasons:
@@ -91,6 +95,10 @@ def lint(given: Input, allow: Path | None, stage: str | None, say: Say) -> tuple
             if not given.target:
                 raise
             return [_rejected(str(error), given.target)], []
+        except HloprobeError as error:
+            if not str(error).startswith(UNLOWERED):
+                raise
+            return [_unlowered(str(error))], ["Tracing stopped at that op, so nothing after it was checked."]
         as_given = found
         if found.study is None and len(found.opened.entries) == 1 and found.opened.entries[0].stage.name == FIRST:
             found = _optimized(stack, given, found, say)
@@ -129,10 +137,21 @@ def _optimized(stack: ExitStack, given: Input, unoptimized: Inspected, say: Say)
     return found
 
 
+def _unlowered(message: str) -> Finding:
+    places = _places_in(message)
+    remedy = (
+        f"Split the model at {places[-1]}: run that line, and what it needs, in PyTorch, and give its result to the"
+        " rest. Or write it with other ops."
+    )
+    return Finding("unsupported-op", "", message.splitlines()[0], places[-1:], remedy, None, 1.0, costs=None)
+
+
+def _places_in(message: str) -> list[str]:
+    return [f"{short_path(file, os.getcwd())}:{n}" for file, n in re.findall(r'File "(.+?)", line (\d+)', message)]
+
+
 def _rejected(message: str, target: str) -> Finding:
-    lines = [
-        f"{short_path(file, os.getcwd())}:{line}" for file, line in re.findall(r'File "(.+?)", line (\d+)', message)
-    ]
+    lines = _places_in(message)
     words = " ".join(line for line in message.splitlines()[1:] if line.strip() and not line.startswith(" "))
     remedy = "Move that step off the device, or write it with other ops."
     return Finding(

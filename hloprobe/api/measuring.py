@@ -1,35 +1,27 @@
-"""Starts the commands that compile or time."""
+"""Runs a request: opens its run, and follows its strategy."""
 
 import logging
-import os
 import shlex
-import sys
 import tempfile
 import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from hloprobe.analysis.study import Study
 from hloprobe.api.runs import Run
-from hloprobe.api.views import PathLike
 from hloprobe.errors import HloprobeError
-from hloprobe.execute import cluster, opening, workloads
+from hloprobe.execute import cluster, opening
 from hloprobe.execute.local import LocalExecutor
 from hloprobe.execute.opening import Request
 from hloprobe.execute.processes import cores
-from hloprobe.platforms import offline
-from hloprobe.progress import Say, say_nothing
+from hloprobe.progress import Say
 from hloprobe.report.run_documents import patch
-from hloprobe.run.folder import RunFolder, is_run, write_whole
-from hloprobe.run.records import Options
+from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.strategies import compare, fix, numerics, plan, profile
 from hloprobe.strategies import sweep as sweeping
 from hloprobe.strategies.context import Context
-from hloprobe.worker.protocol import Refusal
 
 _STRATEGIES: dict[str, Callable[[Context], None]] = {
     "profile": profile.profile,
@@ -41,102 +33,7 @@ _STRATEGIES: dict[str, Callable[[Context], None]] = {
 _log = logging.getLogger(__name__)
 
 
-def sweep(
-    workload: PathLike | Callable[..., Any],
-    args: Sequence[Any] | None = None,
-    *,
-    disable: Sequence[str] = (),
-    flags: Sequence[str] = (),
-    cuts: Sequence[str] = (),
-    target: str | None = None,
-    python: PathLike | None = None,
-    output: PathLike | None = None,
-    resume: bool = False,
-    tolerance: float | None = None,
-    min_effect: float = 0.05,
-    timeout: float | None = None,
-    budget: float | None = None,
-    progress: bool = True,
-) -> Run:
-    """Does what `hloprobe sweep` does, on a workload's path or on a function and its arguments.
-
-    Each item of `disable`, `flags` and `cuts` is one setting, and "a,b" disables two passes together.
-    With none of them, every pass that changes the program is disabled in turn.
-    """
-    listed = [(own,) if isinstance(own, str) else tuple(own) for own in (disable, flags, cuts)]
-    options = Options(
-        listed[0], listed[1], listed[2], tolerance=tolerance, min_effect=min_effect, timeout=timeout, budget=budget
-    )
-    pythons = [os.fspath(python)] if python else []
-    if not callable(workload):
-        if args is not None:
-            raise HloprobeError(
-                'A workload file returns its own arguments. Call sweep("model.py"), or sweep(fn, (x, y)).'
-            )
-        request = request_for("sweep", os.fspath(workload), [], options, pythons, target, output, resume)
-        return _with_report(measured(request, _printing if progress else say_nothing))
-    if not isinstance(args, tuple | list):
-        raise HloprobeError("Give the function's arguments as a tuple: sweep(fn, (x,)), not sweep(fn) or sweep(fn, x).")
-    if python:
-        raise HloprobeError("A function cannot move to another interpreter. Put it in a workload file to use `python`.")
-    source = {
-        "kind": "object",
-        "name": getattr(workload, "__name__", "function"),
-        **({"target": offline.named(target)} if target else {}),
-    }
-
-    def capture_here(described: dict[str, Any], folder: Path) -> dict[str, Any]:
-        from hloprobe.worker import capture
-
-        try:
-            return capture.capture_here(workload, tuple(args), described, folder)
-        except Refusal as refusal:
-            raise HloprobeError(str(refusal)) from None
-
-    request = Request(
-        "sweep", source, options, [], None if output is None else Path(output), resume, in_process=capture_here
-    )
-    return _with_report(measured(request, _printing if progress else say_nothing))
-
-
-def request_for(
-    kind: str,
-    workload: str | None,
-    script: Sequence[str],
-    options: Options,
-    pythons: Sequence[str] = (),
-    target: str | None = None,
-    output: PathLike | None = None,
-    resume: bool = False,
-    module: str | None = None,
-    inputs: str | None = None,
-) -> Request:
-    folder, source, anew = None if output is None else Path(output), None, not resume
-    if workload and script:
-        raise HloprobeError(f"Give a workload or a script after `--`, not both: {workload} and {shlex.join(script)}.")
-    if script:
-        source, named = workloads.script(script, module)
-        pythons = pythons or ([named] if named else [])
-        if target:
-            raise HloprobeError(
-                "--target needs a workload or an HLO file. Dump the script's HLO with --xla_dump_to, and give that."
-            )
-    elif (
-        workload
-        and is_run(Path(workload))
-        and (resume or kind in ("fix", "numerics") or opening.is_a_first_look(Path(workload)))
-    ):
-        folder, resume = opening.copied(Path(workload), folder), True
-    elif workload:
-        source = workloads.named(workload, module, inputs)
-    if source and target:
-        source["target"] = offline.named(target)
-    return Request(
-        kind, source, options, [workloads.interpreter(python) for python in pythons], folder, resume, searches_anew=anew
-    )
-
-
-def measured(request: Request, say: Say) -> Run:
+def measured(request: Request, say: Say, strategy: Callable[[Context], None] | None = None) -> Run:
     """Runs the request's strategy to its end. The report is left to the caller, so that the answer can come first."""
     plan.check_options(request.options, cores())
     if request.scheduler:
@@ -146,7 +43,7 @@ def measured(request: Request, say: Say) -> Run:
     importing.start()
     with opening.opened(request, say) as executor:
         importing.join()
-        strategy = _STRATEGIES.get(executor.run.header.kind, sweeping.sweep)
+        strategy = strategy or _STRATEGIES.get(executor.run.header.kind, sweeping.sweep)
         strategy(Context.of(executor.run, executor, say))
     run = Run(Study(RunFolder(executor.run.path)))
     if data := patch(run._answer):
@@ -179,17 +76,7 @@ def compiled(request: Request, say: Say, run_it: bool = False) -> Iterator[Local
             yield executor
 
 
-def _with_report(run: Run) -> Run:
-    if note := try_report(run)[1]:
-        warnings.warn(note, stacklevel=3)
-    return run
-
-
 def _import_early() -> None:
     for name in ("scipy.special", "hloprobe.report.html"):
         with suppress(Exception):  # It fails again where it is needed, and is reported there.
             import_module(name)
-
-
-def _printing(text: str, keep: bool = False) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -17,7 +17,7 @@ from hloprobe.api.views import CHANGE_COLUMNS, KERNEL_COLUMNS, Culprit, PathLike
 from hloprobe.errors import HloprobeError
 from hloprobe.report import documents, phrases, rows
 from hloprobe.report.headline import headline
-from hloprobe.report.run_documents import run_document, run_profile_document
+from hloprobe.report.run_documents import run_document
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE
 
@@ -64,6 +64,32 @@ class Run(Tables):
     def culprits(self) -> list[Culprit]:
         """Worst first."""
         return views.culprits(map(rows.culprit_row, self._answer.culprits))
+
+    @property
+    def patch(self) -> str | None:
+        """From `fix`, for `git apply`."""
+        return self._document.get("patch")
+
+    @property
+    def verdict(self) -> str | None:
+        """From `numerics`."""
+        return self._document.get("verdict")
+
+    @cached_property
+    def outputs(self) -> pd.DataFrame:
+        """From `numerics`: each output's errors, the worst first."""
+        errors = ("relative_error", "absolute_error", "compiled_against_float64", "reference_against_float64")
+        return frame(self._document.get("outputs", ()), ("name", "type", "differs", *errors))
+
+    @property
+    def taps(self) -> dict[str, Any]:
+        """From `numerics`: the saved arrays, by name."""
+        import numpy as np
+
+        if "saved" not in self._document:
+            return {}
+        with np.load(self._document["saved"]) as saved:
+            return dict(saved)
 
     @cached_property
     def settings(self) -> pd.DataFrame:
@@ -158,10 +184,6 @@ class Run(Tables):
     def _document(self) -> dict[str, Any]:
         return run_document(self._answer)
 
-    @cached_property
-    def _profile_document(self) -> dict[str, Any]:
-        return run_profile_document(self._answer)
-
     def __repr__(self) -> str:
         return " ".join(headline(self._answer))
 
@@ -171,5 +193,5 @@ class Run(Tables):
         min_effect = self._study.run.header.options.min_effect
         changed = (s for s in self._answer.standings if s.outcome.verdict != "identical")
         body = [[s.outcome.name, phrases.verdict(s, min_effect), phrases.speedup(s.outcome)] for s in changed]
-        said = [*headline(self._answer), *self._document["warnings"]]
+        said = [*headline(self._answer), *self._document.get("advice", ()), *self._document["warnings"]]
         return html.fragment(said, [(["setting", "verdict", "speed-up"], body)])

@@ -18,13 +18,26 @@ PathLike = str | os.PathLike[str]
 
 KERNEL_COLUMNS = (
     *("module", "name", "kind", "code", "ops", "shape", "runs", "bytes_read", "bytes_written"),
-    *("estimated_flops", "xla_estimate_us", "xla_estimate_cycles", "ms", "source"),
+    *("estimated_flops", "xla_estimate_us", "xla_estimate_cycles", "ms", "source", "layers"),
 )
 CHANGE_COLUMNS = (
     *("module", "kind", "before", "after", "match", "source", "before_ms", "after_ms"),
     *("before_xla_estimate", "after_xla_estimate", "xla_estimate_unit"),
 )
-_NUMBERS = ("ms", "_us", "_cycles", "_estimate", "speedup", "low", "high", "seconds", "error", "max_gain")
+_NUMBERS = (
+    "ms",
+    "_us",
+    "_cycles",
+    "_estimate",
+    "speedup",
+    "low",
+    "high",
+    "seconds",
+    "error",
+    "max_gain",
+    "share",
+    "float64",
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +88,13 @@ def frame(rows: Iterable[Row], columns: Sequence[str]) -> pd.DataFrame:
 
     table = pd.DataFrame([[_flat(row.get(column)) for column in columns] for row in rows], columns=list(columns))
     return table.astype({column: float for column in columns if column.endswith(_NUMBERS)})
+
+
+def findings_frame(findings: Iterable[Row]) -> pd.DataFrame:
+    flat = ({**row, **{f"cost_{key}": value for key, value in (row["cost"] or {}).items()}} for row in findings)
+    return frame(
+        flat, ("rule", "module", "source", "message", "cost_share", "cost_of", "cost_measured", "remedy", "test")
+    )
 
 
 def flat_change(row: Row) -> Row:

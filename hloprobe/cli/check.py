@@ -24,23 +24,19 @@ def check(
     verbose: shared.Verbose = False,
 ) -> None:
     """For CI: exit 1 if fusion decisions got worse or a limit is passed. Prints Markdown."""
-    from hloprobe.api import checking, measuring
-    from hloprobe.report import documents
-    from hloprobe.report.terminal_advice import check_markdown
-    from hloprobe.run.records import Options
+    from hloprobe.api import commands
 
-    pythons = [python] if python else []
-    request = measuring.request_for("check", workload, [], Options(budget=budget), pythons, module=module)
-    with out.progress(verbose) as say:
-        gate = checking.check(request, against, max_slowdown, max_memory_growth, say)
-    changes = documents.diff_document(gate.diff)["changes"]
-    lines = check_markdown(gate, changes)
-    document = {
-        "passed": not gate.failures,
-        "failures": gate.failures,
-        "slowdown": gate.slowdown,
-        "interval": gate.interval,
-    }
-    out.emit(document | {"changes": changes, "warnings": gate.notes, "markdown": "\n".join(lines)}, json, lambda: lines)
-    if gate.failures:
+    with out.terminal(verbose) as terminal:
+        found = commands.check(
+            workload,
+            against=against,
+            max_slowdown=max_slowdown,
+            max_memory_growth=max_memory_growth,
+            python=python,
+            module=module,
+            budget=budget,
+            progress=terminal,
+        )
+    out.emit(found.to_dict(), json, lambda: [repr(found)])
+    if not found.passed:
         raise typer.Exit(1)

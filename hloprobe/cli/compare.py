@@ -3,13 +3,26 @@ from typing import Annotated
 import typer
 
 from hloprobe.cli import options as shared
-from hloprobe.cli.sweep import measure_and_print
-from hloprobe.errors import HloprobeError
+from hloprobe.cli import output as out
 
 
 def compare(
     context: typer.Context,
     workload: shared.Workload = None,
+    other: Annotated[
+        str | None, typer.Argument(help="A second workload or script, such as your edit.", show_default=False)
+    ] = None,
+    rev: Annotated[
+        list[str] | None,
+        typer.Option(metavar="REVISION", help="A git revision: twice, or once for it against the work tree."),
+    ] = None,
+    jax: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VERSION", help="Twice: releases of JAX, which are installed into your cache with uv."),
+    ] = None,
+    bisect: Annotated[
+        bool, typer.Option("--bisect", help="With --jax: find the first slow release, and what undoes the loss there.")
+    ] = False,
     python: Annotated[
         list[str] | None,
         typer.Option(metavar="PATH", help="Give it twice: the baseline's interpreter, then the other."),
@@ -25,14 +38,29 @@ def compare(
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Time a workload under two versions, and name the fusions that changed."""
-    from hloprobe.api import measuring
-    from hloprobe.run.records import Options
+    """Time two files, revisions, releases or interpreters, and name the kernels and lines that changed.
 
-    options = Options(tolerance=tolerance, min_effect=min_effect, timeout=timeout, budget=budget)
-    request = measuring.request_for(
-        "compare", workload, context.obj, options, python or [], None, output, resume, module, inputs
-    )
-    if request.source and len(python or []) != 2:
-        raise HloprobeError("Give two interpreters: hloprobe compare WORKLOAD --python OLD --python NEW")
-    measure_and_print(request, json, verbose)
+    The first is the baseline. For a script: hloprobe compare --rev main -- python train.py ARGS
+    """
+    from hloprobe.api import commands
+
+    with out.terminal(verbose) as terminal:
+        run = commands.compare(
+            workload,
+            other,
+            script=context.obj,
+            revisions=rev or (),
+            jax=jax or (),
+            pythons=python or (),
+            bisect=bisect,
+            module=module,
+            inputs=inputs,
+            min_effect=min_effect,
+            tolerance=tolerance,
+            timeout=timeout,
+            budget=budget,
+            output=output,
+            resume=resume,
+            progress=terminal,
+        )
+    out.answer(run, json)

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from hloprobe.cli import options as shared
-from hloprobe.cli.sweep import measure_and_print
+from hloprobe.cli import output as out
 
 
 def fix(
@@ -32,20 +32,24 @@ def fix(
     Given a sweep's run in place of a workload, it adds to that run, or to a copy in -o.
     With --cut, only those cuts are tried. Your files are never changed, but a script runs again, patched.
     """
-    from hloprobe.api import measuring
-    from hloprobe.run.records import Options
+    from hloprobe.api import commands
 
-    options = Options(
-        cuts=tuple(cut or ()),
-        flags=tuple(flag or ()),
-        tolerance=tolerance,
-        min_effect=min_effect,
-        timeout=timeout,
-        budget=budget,
-    )
-    pythons = [python] if python else []
-    measure_and_print(
-        measuring.request_for("fix", workload, context.obj, options, pythons, target, output, resume, module, inputs),
-        json,
-        verbose,
-    )
+    with out.terminal(verbose) as terminal:
+        run = commands.fix(
+            workload,
+            script=context.obj,
+            cuts=cut or (),
+            flags=flag or (),
+            target=target,
+            python=python,
+            module=module,
+            inputs=inputs,
+            min_effect=min_effect,
+            tolerance=tolerance,
+            timeout=timeout,
+            budget=budget,
+            output=output,
+            resume=resume,
+            progress=terminal,
+        )
+    out.answer(run, json)

@@ -5,7 +5,6 @@ import typer
 
 from hloprobe.cli import options as shared
 from hloprobe.cli import output as out
-from hloprobe.errors import HloprobeError
 
 
 def lint(
@@ -29,17 +28,19 @@ def lint(
 
     For an unmodified script: hloprobe lint -- python train.py ARGS
     """
-    from hloprobe.api import inspecting
-    from hloprobe.report.profile_documents import finding_row
-    from hloprobe.report.terminal_advice import lint_text
+    from hloprobe.api import commands
 
-    if not (subject or context.obj):
-        raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
-    with out.progress() as say:
-        findings, notes = inspecting.lint(
-            inspecting.Input(subject, target, python, module, context.obj), allow, stage, say
+    with out.terminal() as terminal:
+        found = commands.lint(
+            subject,
+            script=context.obj,
+            allow=allow,
+            stage=stage,
+            target=target,
+            python=python,
+            module=module,
+            progress=terminal,
         )
-    listed = list(map(finding_row, findings))
-    out.emit({"findings": listed, "warnings": notes}, json, lambda: lint_text(listed, notes))
-    if any(finding.rule == "unsupported-op" for finding in findings):
+    out.emit(found.to_dict(), json, lambda: [repr(found)])
+    if not found.passed:
         raise typer.Exit(1)

@@ -10,7 +10,7 @@ from hloprobe.cli import output
 from hloprobe.errors import HloprobeError, remedy_for
 
 TAKE_A_SCRIPT = ("profile", "sweep", "fix", "numerics", "compare", "lint")
-COMMANDS = (*TAKE_A_SCRIPT, "why", "passes", "show", "diff", "report", "repro", "check", "doctor")
+COMMANDS = (*TAKE_A_SCRIPT, "why", "passes", "show", "diff", "report", "strip", "repro", "check", "doctor")
 
 
 def main() -> None:

@@ -4,8 +4,7 @@ from typing import Annotated
 import typer
 
 from hloprobe.cli import options as shared
-from hloprobe.cli.sweep import measure_and_print
-from hloprobe.errors import HloprobeError
+from hloprobe.cli import output as out
 
 
 def numerics(
@@ -35,22 +34,23 @@ def numerics(
     It holds the compiled program against the same ops run one by one, and in float64.
     For a script or a test, even one that fails: hloprobe numerics -- pytest test_model.py
     """
-    from hloprobe.api import measuring
-    from hloprobe.run.records import Options
+    from hloprobe.api import commands
 
-    if not tap and (save or step is not None):
-        raise HloprobeError("--save and --step go with --tap FILE:LINE, which says what to save.")
-    if save and (save.is_dir() or not save.absolute().parent.is_dir()):
-        raise HloprobeError(f"Cannot write {save}. Give --save a file in a folder that exists.")
-    options = Options(
-        tolerance=tolerance,
-        timeout=timeout,
-        budget=budget,
-        taps=tuple(tap or ()),
-        tap_step=step,
-        tap_file=str(save.absolute()) if save else None,
-    )
-    request = measuring.request_for(
-        "numerics", workload, context.obj, options, [python] if python else [], None, output, resume, module, inputs
-    )
-    measure_and_print(request, json, verbose)
+    with out.terminal(verbose) as terminal:
+        run = commands.numerics(
+            workload,
+            script=context.obj,
+            taps=tap or (),
+            save=save,
+            step=step,
+            python=python,
+            module=module,
+            inputs=inputs,
+            tolerance=tolerance,
+            timeout=timeout,
+            budget=budget,
+            output=output,
+            resume=resume,
+            progress=terminal,
+        )
+    out.answer(run, json)

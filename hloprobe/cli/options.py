@@ -25,7 +25,9 @@ Output = Annotated[
 Resume = Annotated[bool, typer.Option("--resume", help="Finish a run that was stopped.")]
 Target = Annotated[
     str | None,
-    typer.Option(metavar="DEVICE", help="Compile for a device that is not here: h100, a100, tpu:v5e, or a spec file."),
+    typer.Option(
+        metavar="DEVICE", help="Compile for a device that is not here: h100, h100x8, tpu:v5e, or a spec file."
+    ),
 ]
 Python = Annotated[
     str | None, typer.Option(metavar="PATH", help="Run the workload in this interpreter; it need not have hloprobe.")

@@ -4,11 +4,14 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hloprobe.errors import HloprobeError
-from hloprobe.progress import Say
+from hloprobe.progress import Say, Terminal
 from hloprobe.report.text import harmless
+
+if TYPE_CHECKING:
+    from hloprobe.api.runs import Run
 
 _STYLES = {
     r"(?m)(?<=  )faster\b|^Fix: .*|^  Proven": "bold blue",
@@ -48,6 +51,25 @@ def fail(error: HloprobeError, as_json: bool) -> None:
 def warn(lines: Iterable[str]) -> None:
     for line in lines:
         print(harmless(line), file=sys.stderr, flush=True)
+
+
+def answer(run: "Run", as_json: bool) -> None:
+    """Prints a run's answer, and then writes its report."""
+    from hloprobe.api.measuring import try_report
+    from hloprobe.report import terminal_runs
+
+    document = run.to_dict()
+    if not as_json:  # The JSON waits, since it says whether there is a report.
+        emit(document, False, lambda: terminal_runs.run_text(run._answer, document))
+    report, note = try_report(run)
+    document |= {"report": report and str(report), "warnings": document["warnings"] + ([note] if note else [])}
+    emit(document, as_json, lambda: [f"Note: {note}" if note else f"Report: {report}"])
+
+
+@contextmanager
+def terminal(verbose: bool = False) -> Iterator[Terminal]:
+    with progress(verbose) as say:
+        yield Terminal(say, ["hloprobe", *sys.argv[1:]])
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import typer
 
 from hloprobe.cli import options as shared
 from hloprobe.cli import output as out
-from hloprobe.cli.sweep import measure_and_print
 
 
 def profile(
@@ -29,23 +28,22 @@ def profile(
     It also reads a run, or a dump. `sweep` and `fix` can go on from the run that it writes.
     For an unmodified script: hloprobe profile -- python train.py ARGS
     """
-    from hloprobe.api import inspecting, measuring, profiling, runs
-    from hloprobe.report import terminal_profile, terminal_runs, text
-    from hloprobe.run.folder import is_run
-    from hloprobe.run.records import Options
+    from hloprobe.api import commands
 
-    if workload and is_run(Path(workload)) and not resume:
-        run = runs.load(workload)
-        document = run._profile_document
-        return out.emit(document, json, lambda: terminal_runs.profile_run_text(run._answer, document))
-    given = inspecting.Input(workload or "", target, python, module, context.obj)
-    if workload and not (resume or inputs) and (breakdown := profiling.of_dump(given, profile)):
-        document = profiling.dump_document(breakdown)
-        paragraphs = [[document["summary"]], *terminal_profile.profile_text(document, lambda place: "")]
-        paragraphs += [terminal_runs.notes(document["warnings"])[1:], [f"Next:   {document['next']}"]]
-        return out.emit(document, json, lambda: text.joined(paragraphs))
-    options, pythons = Options(timeout=timeout), [python] if python else []
-    request = measuring.request_for(
-        "profile", workload, context.obj, options, pythons, target, output, resume, module, inputs
-    )
-    return measure_and_print(request, json, verbose)
+    with out.terminal(verbose) as terminal:
+        found = commands.profile(
+            workload,
+            script=context.obj,
+            trace=profile,
+            target=target,
+            python=python,
+            module=module,
+            inputs=inputs,
+            timeout=timeout,
+            output=output,
+            resume=resume,
+            progress=terminal,
+        )
+    if found.run and found._is_new:
+        return out.answer(found.run, json)
+    return out.emit(found.to_dict(), json, lambda: [repr(found)])

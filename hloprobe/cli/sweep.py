@@ -1,13 +1,10 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hloprobe.cli import options as shared
 from hloprobe.cli import output as out
 from hloprobe.errors import HloprobeError
-
-if TYPE_CHECKING:
-    from hloprobe.execute.opening import Request
 
 
 def sweep(
@@ -67,48 +64,36 @@ def sweep(
     With no setting given, every pass that changes the program is disabled in turn.
     For an unmodified script: hloprobe sweep -- python train.py ARGS
     """
-    from hloprobe.api import measuring
-    from hloprobe.run.records import Objective, Options
+    from hloprobe.api import commands
 
     counts = [part.strip() for part in threads.split(",") if part.strip()]
     if not all(part.isdecimal() for part in counts):
         raise HloprobeError(f"--threads is `{threads}`. Give numbers of cores, as in --threads 1,2.")
-    objective = "compile-time" if objective in ("compile", "compile time", "compile_time") else objective
-    if objective not in list(Objective):
-        raise HloprobeError(f"--objective is `{objective}`. Pick one of: {', '.join(Objective)}.")
-    options = Options(
-        disable=tuple(disable or ()),
-        flags=tuple(flag or ()),
-        cuts=tuple(cut or ()),
-        bind=tuple(bind or ()),
-        donate=tuple(donate or ()),
-        threads=tuple(map(int, counts)),
-        env=tuple(env or ()),
-        tolerance=tolerance,
-        min_effect=min_effect,
-        timeout=timeout,
-        budget=budget,
-        search=search,
-        objective=Objective(objective),
-        explain_outputs=explain_outputs,
-    )
-    request = measuring.request_for(
-        "sweep", workload, context.obj, options, [python] if python else [], target, output, resume, module, inputs
-    )
-    request.scheduler = scheduler
-    measure_and_print(request, json, verbose)
-
-
-def measure_and_print(request: "Request", as_json: bool, verbose: bool) -> None:
-    from hloprobe.api import measuring
-    from hloprobe.report import terminal_runs
-
-    request.command = shared.command_line()
-    with out.progress(verbose) as say:
-        run = measuring.measured(request, say)
-    document = run.to_dict()
-    if not as_json:  # The JSON waits, since it says whether there is a report.
-        out.emit(document, False, lambda: terminal_runs.run_text(run._answer, document))
-    report, note = measuring.try_report(run)
-    document |= {"report": report and str(report), "warnings": document["warnings"] + ([note] if note else [])}
-    out.emit(document, as_json, lambda: [f"Note: {note}" if note else f"Report: {report}"])
+    with out.terminal(verbose) as terminal:
+        run = commands.sweep(
+            workload,
+            script=context.obj,
+            disable=disable or (),
+            flags=flag or (),
+            cuts=cut or (),
+            bind=bind or (),
+            donate=donate or (),
+            threads=list(map(int, counts)),
+            env=env or (),
+            search=search,
+            objective=objective,
+            explain_outputs=explain_outputs,
+            target=target,
+            python=python,
+            module=module,
+            inputs=inputs,
+            scheduler=scheduler,
+            min_effect=min_effect,
+            tolerance=tolerance,
+            timeout=timeout,
+            budget=budget,
+            output=output,
+            resume=resume,
+            progress=terminal,
+        )
+    out.answer(run, json)

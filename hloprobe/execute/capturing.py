@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from hloprobe import platforms, policy
+from hloprobe.analysis.wording import size
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import workloads
 from hloprobe.execute.processes import WorkerFailed
@@ -28,13 +29,16 @@ InProcess = Callable[[dict[str, Any], Path], dict[str, Any]]
 
 def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> None:
     """Does nothing for an interpreter whose capture the run already has."""
-    run, source = workers.run, workers.run.header.source
+    run = workers.run
     _check_target(workers)
     for number, python in enumerate(run.header.pythons):
         if number not in run.captures:
-            workers.nursery(python, workloads.likely_framework(source), {})  # Imports while the capture runs.
+            workers.nursery(
+                python, workloads.likely_framework(run.header.source), {}
+            )  # Imports while the capture runs.
     for number, python in enumerate(run.header.pythons):
         folder = run.capture_path(number).resolve()
+        source = (number and run.header.other_source) or run.header.source
         if number in run.captures:
             if not run.holds_inputs(number):
                 raise HloprobeError(
@@ -43,9 +47,13 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
             continue
         if run.rounds or (source["kind"] == "object" and in_process is None):
             raise HloprobeError(f"{folder} has lost the captured program. Start a new run.")
-        say(f"Capturing {workloads.title(source)}", keep=True)  # The workload's own prints follow.
+        say(
+            f"Capturing {source.get('label') or workloads.title(source)}", keep=True
+        )  # The workload's own prints follow.
         shutil.rmtree(folder, ignore_errors=True)
-        manifest = in_process(source | _purpose(run), folder) if in_process else _in_worker(workers, python, folder)
+        manifest = (
+            in_process(source | _purpose(run), folder) if in_process else _in_worker(workers, python, source, folder)
+        )
         if manifest["source"].get("compile_only") and run.has_device:
             source["compile_only"] = True
             run.note("The workload gives shapes in place of arrays, so it was compiled and not run.")
@@ -56,6 +64,9 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
             )
         run.add_capture(number, _as_recorded(manifest))
         _keep_sources(run, number)
+        _check_revision(run, number, source)
+        if (held := run.input_bytes(number)) >= policy.LARGE_INPUT_BYTES:
+            say(_forecast(held), keep=True)
         for note in manifest["notes"]:
             run.note(note)
     if "XLA_FLAGS" in run.captures[0].env and run.manifest(0).get("overwrites_flags", True):
@@ -73,7 +84,7 @@ def capture_patched(workers: Workers, files: dict[str, str]) -> int:
     folder = run.capture_path(len(run.header.pythons)).resolve()
     shutil.rmtree(folder, ignore_errors=True)
     changes = {"overlay": files, "keep": [[unit["name"], unit["occurrence"]] for unit in ours]}
-    manifest = _as_recorded(_in_worker(workers, run.header.pythons[0], folder, changes))
+    manifest = _as_recorded(_in_worker(workers, run.header.pythons[0], run.header.source, folder, changes))
     if len(manifest["units"]) != len(ours):
         raise HloprobeError("The patched copy does not run the same programs.")
     for before, after in zip(ours, manifest["units"], strict=True):
@@ -98,6 +109,29 @@ def note_live(run: RunFolder, why: str) -> None:
         run.note(
             f"The script's modules cannot be replayed alone ({why}), so it ran again in every worker and its side"
             " effects repeated. Only the modules' execution was timed, not start-up or compilation."
+        )
+
+
+def _forecast(held: int) -> str:
+    return (
+        f"The inputs take {size(held)}. Expect up to {size(4 * held)} of memory, and the program's own temporaries."
+        f" The run keeps {size(held)} on disk, and needs room for the outputs while it runs;"
+        " `hloprobe strip` makes a copy without them."
+    )
+
+
+def _check_revision(run: RunFolder, number: int, source: dict[str, Any]) -> None:
+    """Or a revision would be compared with itself, and look the same."""
+    tables = (run.tags(number, unit.id) for unit in run.captures[number].units)
+    files = {frame[0] for table in tables for op in table.values() for frame in op.frames}
+    work_tree = source.get("instead_of")
+    stray = [
+        file for file in files if work_tree and Path(file).is_relative_to(work_tree) and not Frame(file, 0).in_library
+    ]
+    if stray := [file for file in stray if not Path(file).is_relative_to(run.header.directory)]:
+        raise HloprobeError(
+            f"{source['label']} imports {min(stray)} from your work tree, and not from that revision."
+            " Take its folder off PYTHONPATH and out of any editable install, or compare two files."
         )
 
 
@@ -128,12 +162,14 @@ def _check_target(workers: Workers) -> None:
             )
 
 
-def _in_worker(workers: Workers, python: str, folder: Path, changes: dict[str, Any] | None = None) -> dict[str, Any]:
+def _in_worker(
+    workers: Workers, python: str, given: dict[str, Any], folder: Path, changes: dict[str, Any] | None = None
+) -> dict[str, Any]:
     run, timeout = workers.run, workers.run.header.options.timeout
-    source = workloads.for_worker(run.header.source, workers.scratch, run.note) | _purpose(run) | (changes or {})
+    source = workloads.for_worker(given, workers.scratch, run.note) | _purpose(run) | (changes or {})
     limit = timeout + START_UP_SECONDS if timeout else policy.BASELINE_LIMIT
     # A fresh import, since the workload may set variables that importing the framework reads.
-    with workers.nursery(python, None, {}).spawn({}, show_prints=not changes) as worker:
+    with workers.nursery(python, None, {}).spawn({}, is_first_run=not changes) as worker:
         try:
             return worker.ask(messages.Capture(source, str(folder)), limit)
         except WorkerFailed as failure:
@@ -145,6 +181,9 @@ def _keep_sources(run: RunFolder, number: int) -> None:
     tables = (run.tags(number, unit.id) for unit in run.captures[number].units)
     files = {frame[0] for table in tables for op in table.values() for frame in op.frames}
     files.update(filter(None, [run.captures[number].main_file]))
+    files.update(
+        op.built[0] for unit in run.captures[number].units for op in run.tags(number, unit.id).values() if op.built
+    )
     texts = {}
     for file in files:
         if not Frame(file, 0).in_library and (

@@ -170,7 +170,9 @@ def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: R
     # A second process cannot have a device that takes one at a time.
     if workers.room.takes_turns or policy.KEEPS_BUFFERS_APART in setting.disabled:
         return replace(outputs, accuracy=None)
-    for add in (workers.references.add_movement, workers.references.add_results):
+    # Another program has a reference of its own, so the baseline's says nothing about it.
+    steps = (workers.references.add_movement, workers.references.add_results)[: 1 if run.header.other_source else 2]
+    for add in steps:
         if not outputs.within and outputs.is_steady and not (outputs.accuracy and outputs.accuracy.is_within_noise):
             add()
             outputs = worker.ask(message, limits.call)

@@ -48,6 +48,8 @@ class Request:
     command: list[str] = field(default_factory=list)
     in_process: capturing.InProcess | None = None
     scheduler: str | None = None
+    other_source: workloads.Source | None = None
+    directory: str | None = None  # Where places are named from, if not here.
     searches_anew: bool = False  # `fix RUN`, which asks a question of its own and does not finish the run's.
 
 
@@ -121,18 +123,20 @@ def this_machine() -> Machine:
 def _header(request: Request) -> Header:
     if request.source is None:
         raise HloprobeError(f"{request.output} is not a run. Give a workload, or the folder of a run to resume.")
+    pythons = request.pythons or [workloads.interpreter(None)]
     return Header(
         format=FORMAT,
         hloprobe=metadata.version("hloprobe"),
         kind=request.kind,
         command=request.command,
-        directory=os.getcwd(),
+        directory=request.directory or os.getcwd(),
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         machine=this_machine(),
         source=request.source,
-        pythons=request.pythons or [workloads.interpreter(None)],
+        pythons=pythons * 2 if request.other_source and len(pythons) == 1 else pythons,
         xla_flags=flags.users_flags(),
         options=request.options,
+        other_source=request.other_source,
     )
 
 

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -78,12 +79,14 @@ class Nursery:
                     f"Cannot start {python}: {error.strerror}. Give the path of a Python interpreter."
                 ) from None
 
-    def spawn(self, env: dict[str, str], cores: int | None = None, show_prints: bool = False) -> "Worker":
+    def spawn(self, env: dict[str, str], cores: int | None = None, is_first_run: bool = False) -> "Worker":
+        """The workload's first run prints to our standard error, and reads our standard input."""
         ours, theirs = socket.socketpair()
         log = self._scratch / f"worker-{next(_numbers)}.log"
-        with theirs, open(os.devnull, "wb") as nowhere:
+        with theirs, open(os.devnull, "r+b") as nowhere:
             request = {"env": env, "log": str(log), "cores": cores}
-            pid = self._ask(request, [theirs.fileno(), 2 if show_prints else nowhere.fileno()])
+            given = 0 if is_first_run and sys.__stdin__ else nowhere.fileno()
+            pid = self._ask(request, [theirs.fileno(), 2 if is_first_run else nowhere.fileno(), given])
         return Worker(self, pid, ours, log)
 
     def end(self, pid: int) -> int:

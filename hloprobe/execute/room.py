@@ -36,7 +36,7 @@ class Room:
         return self._run.platform.one_process or self._on_device([BASELINE]) == 1
 
     def for_compiling(self) -> int:
-        if self._run.platform.one_process:
+        if self._run.platform.one_process or self._has_large_inputs:
             return 1
         if not self._uses_device_memory:
             return min(cores(), self.on_host())
@@ -47,6 +47,8 @@ class Room:
         """Processes in one round, with the baseline's. Those that take turns need no room."""
         if self.takes_turns:
             return policy.MAX_PROCESSES
+        if self._has_large_inputs:
+            return 2
         return min(policy.MAX_PROCESSES, self.on_host(), self._on_device([BASELINE, *settings]) or self._most)
 
     @property
@@ -83,6 +85,11 @@ class Room:
     @property
     def _uses_device_memory(self) -> bool:
         return self._run.platform.has_own_memory and self._run.has_device
+
+    @cached_property
+    def _has_large_inputs(self) -> bool:
+        """Each process has a copy of them, in the host's memory unless the device has its own."""
+        return not self._run.platform.has_own_memory and self._run.input_bytes(0) >= policy.LARGE_INPUT_BYTES
 
     @cached_property
     def _state(self) -> DeviceState | None:

@@ -49,6 +49,15 @@ def named(workload: str, module: str | None = None, inputs: str | None = None) -
     raise HloprobeError(f"{where} does not exist. Give the path of a workload file.\n\n{EXAMPLE}")
 
 
+def is_a_script(path: Path) -> bool:
+    """Whether it is a Python file that names no `workload`."""
+    return (
+        path.suffix == ".py"
+        and path.is_file()
+        and not re.search(rb"(def|import|,) workload\b|\bworkload =", path.read_bytes())
+    )
+
+
 def script(command: Sequence[str], module: str | None) -> tuple[Source, str | None]:
     """The script of `python [options] script.py ARGS`, and the interpreter if the command names one."""
     argv, python = list(command), None

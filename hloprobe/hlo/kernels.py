@@ -49,6 +49,10 @@ class Kernel:
         return instruction.opcode == "custom-call" or instruction.opcode in _LIBRARY_OPS
 
     @property
+    def is_collective(self) -> bool:
+        return self.instruction.opcode in ops.COLLECTIVES
+
+    @property
     def is_copy(self) -> bool:
         opcodes = {op.opcode for op in self.ops} - ops.FREE
         return bool(opcodes) and opcodes <= {"copy", "copy-start"}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from hloprobe.hlo.shapes import Shape
@@ -25,7 +26,12 @@ class Frame(NamedTuple):
 
     @property
     def in_library(self) -> bool:
-        return _LIBRARY_FILE.search(self.file) is not None
+        return _is_a_library(self.file)
+
+
+@lru_cache(maxsize=4096)
+def _is_a_library(file: str) -> bool:
+    return _LIBRARY_FILE.search(file) is not None
 
 
 @dataclass(eq=False, repr=False, slots=True)

@@ -36,6 +36,7 @@ CARDS = {
     "v100": Card("NVIDIA V100 SXM2 32GB", (7, 0), 80, 64, 2048, 96, 1.53, 900, 6, 32),
 }
 TPUS = {"tpu:v4": "v4:2x2x1", "tpu:v5e": "v5e:2x2", "tpu:v5p": "v5p:2x2x1", "tpu:v6e": "v6e:2x2"}
+_TPU_CHIPS, _MAX_CARDS = 4, 72
 
 # Without one of these the compiler crashes, or silently makes other fusions.
 _REQUIRED = (
@@ -59,6 +60,12 @@ _NEEDS = {
 
 
 def named(target: str) -> dict[str, Any]:
+    """A card or a chip; or several, as `h100x8`."""
+    if (mesh := re.fullmatch(r"(.+)x(\d{1,3})", target.strip().lower())) and mesh[1] in (*CARDS, *TPUS):
+        one, count = named(mesh[1]), int(mesh[2])
+        if not 1 <= count <= (most := _TPU_CHIPS if mesh[1] in TPUS else _MAX_CARDS):
+            raise HloprobeError(f"--target {target} is more than one host has, or none. Pick from 1 to {most}.")
+        return one | {"name": mesh[0], "count": count, "env": one["env"] | {"JAX_NUM_CPU_DEVICES": str(count)}}
     name, env = target.strip().lower(), {"JAX_PLATFORMS": "cpu"}
     if name in TPUS:
         return {"name": name, "platform": "tpu", "topology": TPUS[name], "env": env}

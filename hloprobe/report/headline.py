@@ -10,7 +10,7 @@ from hloprobe.analysis.verdicts.numerics import Diagnosis, Kind, Side
 from hloprobe.analysis.verdicts.objectives import Gain, parts
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.analysis.wording import count, duration, ratio, size
+from hloprobe.analysis.wording import count, duration, ratio, size, some
 from hloprobe.report import numerics
 from hloprobe.report.estimated import estimated
 from hloprobe.report.phrases import action, regressed, speedup, times, versions
@@ -56,7 +56,7 @@ def _of_speed(answer: Answer, with_culprit: bool) -> list[str]:
     if all(standing.coverage is Coverage.FAILED for standing in answer.standings):
         return ["No setting was measured."]
     if study.run.header.kind == "compare":
-        return [_compared(answer), *(map(regressed, answer.culprits[:1]) if with_culprit else ())]
+        return [_compared(answer), *bisection(answer), *(map(regressed, answer.culprits[:1]) if with_culprit else ())]
     said = [sentence for outcome in answer.wins for sentence in (_win(answer, outcome), *_accuracy(outcome))]
     if win := answer.unconfirmed_win:
         rounds = count(len(win.log_ratios), "round")
@@ -113,6 +113,7 @@ def next_command(answer: Answer) -> str:
         Step.TIME_LONGER: f"hloprobe {run.header.kind} {path} --resume --budget 120",
         Step.FIX: f"hloprobe fix {path}",
         Step.NUMERICS: f"hloprobe numerics {path}",
+        Step.FIX_THE_RELEASE: f"hloprobe fix {shlex.quote(str(run.path / 'undoing'))}",
         Step.SWEEP: f"hloprobe sweep {path}",
         Step.APPLY_PATCH: f"git apply {shlex.quote(str(run.path / 'fix.patch'))}",
         Step.REPORT_TO_XLA: f"hloprobe repro {path} -o repro",
@@ -253,17 +254,39 @@ def _noun(answer: Answer) -> str:
     return "pass" if is_every_pass and all(s.outcome.setting.is_ablation for s in answer.standings) else "setting tried"
 
 
+def bisection(answer: Answer) -> list[str]:
+    if (found := answer.study.run.header.bisection) is None:
+        return []
+    said = f"The first slow release is jax {found.first_slow}; {found.last_fast} is fast."
+    if found.undecided:
+        unknown = some(found.undecided, 5)
+        said = f"The loss came after jax {found.last_fast}, and by {found.first_slow}: {unknown} could not be judged."
+    if answer.undoing == []:
+        return [said, "No pass or flag that was tried undoes the loss there."]
+    wins = answer.undoing or ()
+    return [said, *(f"{action(o.setting)} makes it {speedup(o)} faster there, at {duration(o.ms or 0)}." for o in wins)]
+
+
 def _compared(answer: Answer) -> str:
     study, outcome = answer.study, answer.standings[0].outcome
     old, new = (versions(study, number) for number in (0, outcome.setting.capture))
+    if other := study.run.header.other_source:
+        old, new = study.run.header.source["label"], other["label"]
     verdict = outcome.timing.verdict if outcome.timing else outcome.verdict
     differs = ", and its outputs differ" if outcome.verdict is Verdict.DIFFERS else ""
+    if not differs and outcome.result and outcome.result.outputs and study.run.header.other_source:
+        differs = ", and its outputs agree" + (" within rounding" if outcome.accuracy else "")
     if verdict in (Verdict.FASTER, Verdict.SLOWER) and outcome.speedup:
-        factor = ratio(max(outcome.speedup, 1 / outcome.speedup))
+        factor = ratio(max(outcome.speedup, 1 / outcome.speedup)) + "x"
+        if outcome.interval:
+            low, high = outcome.interval
+            factor += (
+                f" [{ratio(low)}, {ratio(high)}]" if outcome.speedup > 1 else f" [{ratio(1 / high)}, {ratio(1 / low)}]"
+            )
         both = f"{duration(outcome.ms or 0)} against {duration(study.baseline_ms or 0)}"
         if outcome.clock is Clock.DEVICE:
             on_device = (duration(o.device_ms or 0) for o in (outcome, study.outcomes[BASELINE]))
             both = f"{' against '.join(on_device)} on the device, and {both} by the wall"
-        return f"{new} is {factor}x {verdict} than {old}, {both}{differs}."
+        return f"{new} is {factor} {verdict} than {old}, {both}{differs}."
     so_far = f", at {speedup(outcome)} the speed" if outcome.speedup else ""
     return f"{new} against {old}: {verdict}{so_far}{differs}."

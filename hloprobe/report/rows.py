@@ -7,6 +7,7 @@ from typing import Any
 from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.diff.changes import Change, Comparison, Kind
 from hloprobe.analysis.estimates import Estimate, estimate
+from hloprobe.analysis.profile.origins import layers_of
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.wording import count, some
 from hloprobe.hlo import ops
@@ -21,7 +22,7 @@ def kernel_row(program: Program, kernel: Kernel) -> Row:
         "module": program.module.name,
         "name": kernel.name,
         "kind": kernel.kind,
-        "code": "library" if kernel.is_library else "generated",
+        "code": "collective" if kernel.is_collective else "library" if kernel.is_library else "generated",
         "ops": dict(Counter(op.opcode for op in kernel.ops if op.opcode not in ops.FREE).most_common()),
         "shape": str(kernel.instruction.shape),
         "runs": kernel.runs,
@@ -31,7 +32,9 @@ def kernel_row(program: Program, kernel: Kernel) -> Row:
         "xla_estimate_us": kernel.estimate_us,
         "xla_estimate_cycles": kernel.estimate_cycles,
         "ms": milliseconds(program, [kernel]) if kernel.name in (program.times or {}) else None,
-        "source": program.places(kernel),
+        "source": program.places(kernel)
+        or list(filter(None, [kernel.is_collective and program.near_place(kernel.instruction)])),
+        "layers": layers_of(program, [kernel]),
     }
 
 
@@ -133,6 +136,7 @@ def culprit_row(culprit: Culprit) -> Row:
         "counterpart_ms": culprit.counterpart_ms,
         "excess_ms": culprit.excess_ms,
         "source": culprit.source,
+        "layers": culprit.layers,
         "outputs_differ": culprit.outputs_differ,
         "evidence": culprit.evidence,
         "proven_by": culprit.proof and culprit.proof.setting,

@@ -52,6 +52,10 @@ def run_document(answer: Answer) -> Row:
         document |= numerics_fields(answer)
     if run.header.kind == "compare":
         document["memory_changes"] = _memory_changes(study)
+    if found := run.header.bisection:
+        undoing = [_setting_summary(outcome) for outcome in answer.undoing or ()]
+        document["bisect"] = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(found).items()}
+        document["bisect"]["undone_by"] = undoing
     if run.header.kind == "fix":
         document |= _fix_fields(answer)
         document["candidates"] = [
@@ -88,6 +92,12 @@ def patch(answer: Answer) -> bytes:
     """For `git apply`. It is empty if there is none."""
     run, files = answer.study.run, answer.fix.patched_files if answer.fix else {}
     return texts.unified_diff(files, run.sources, run.header.directory, run.captures[0].raw_sources) if files else b""
+
+
+def _setting_summary(outcome: Outcome) -> Row:
+    setting = outcome.setting
+    figures = {"speedup": outcome.speedup, "interval": list(outcome.interval or ()), "ms": outcome.ms}
+    return {"name": setting.name, "disabled": list(setting.disabled), "flags": list(setting.flags), **figures}
 
 
 def _memory_changes(study: Study) -> list[Row]:

@@ -76,6 +76,7 @@ def kernel_cells(kernels: list[Row]) -> tuple[list[str], list[list[Any]]]:
         "flops (est.)",
         "ops",
         "source",
+        "layer",
     ]
     body = [
         [
@@ -90,6 +91,7 @@ def kernel_cells(kernels: list[Row]) -> tuple[list[str], list[list[Any]]]:
             f"{k['estimated_flops']:.2g}" if k["estimated_flops"] > 9999 else k["estimated_flops"],
             ops_text(k["ops"], 2),
             lines_text([place.rpartition("/")[2] if ":" in place else place for place in k["source"]], 3),
+            clipped(some([layer for layer in k["layers"] if layer not in k["source"]]), 50),
         ]
         for k in kernels
     ]

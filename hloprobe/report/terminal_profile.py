@@ -6,6 +6,7 @@ from collections.abc import Callable
 from hloprobe.analysis.arguments import argument_of
 from hloprobe.analysis.lint.findings import Resource
 from hloprobe.analysis.profile.breakdown import Breakdown
+from hloprobe.analysis.profile.origins import is_a_line
 from hloprobe.analysis.wording import amount, count, duration, lines_text, size, some
 from hloprobe.report.profile_documents import compile_row, cost_text, finding_row
 from hloprobe.report.rows import Row
@@ -145,8 +146,9 @@ def _other_ways(document: Row) -> list[str]:
     titles = {"functions": "function", "scopes": "scope", "kinds": "kind"}
     said = [f"By {title}: {parts(document[key])}" for key, title in titles.items() if len(document[key]) > 1]
     # Where one call of a library is most of the program, the user's lines say little.
-    is_one_call = bool(document["lines"] and document["library_lines"]) and document["lines"][0]["share"] > MOST
-    return said + ([f"Inside libraries: {parts(document['library_lines'][:3])}"] if is_one_call else [])
+    says_little = any(line["share"] > MOST or not is_a_line(line["place"]) for line in document["lines"][:1])
+    inside = document["library_lines"][:3] if says_little else []
+    return said + ([f"Inside libraries: {parts(inside)}"] if inside else [])
 
 
 def parts(totals: list[Row]) -> str:

@@ -11,7 +11,7 @@ from hloprobe.analysis.program import short_path
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage, Standing
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.analysis.wording import amount, count, duration, ratio, size, some
+from hloprobe.analysis.wording import amount, count, duration, lines_text, ratio, size, some
 from hloprobe.report import phrases, terminal_numerics, terminal_profile
 from hloprobe.report.advice import withdrawals
 from hloprobe.report.headline import findings, headline, remainders
@@ -42,6 +42,7 @@ def run_text(answer: Answer, document: Row) -> list[str]:
         *(culprit_text(culprit, also, study) for culprit, also in groups[:MAX_CULPRITS]),
         [f"The report has {count(len(groups) - MAX_CULPRITS, 'more culprit')}."] if len(groups) > MAX_CULPRITS else [],
         remainders(answer),
+        _what_changed(study, document),
         *map(growth_text, document.get("memory_changes", ())),
         _fix(answer, document),
         *_where_the_time_goes(study, document),
@@ -59,6 +60,25 @@ def profile_run_text(answer: Answer, document: Row) -> list[str]:
     study = answer.study
     body = terminal_profile.profile_text(document, partial(source_line, study)) if answer.breakdown else []
     return joined([[phrases.opening(study)], *body, notes(document["warnings"])[1:], [f"Next:   {document['next']}"]])
+
+
+def _what_changed(study: Study, document: Row) -> list[str]:
+    """For two programs, whose lines are the point of comparing them."""
+    changes = document["settings"][0]["changes"] if study.run.header.other_source and document["settings"] else []
+    body = [
+        [
+            clipped(c["description"], 70),
+            *(duration(c[key]) if c[key] else "" for key in ("before_ms", "after_ms")),
+            lines_text(c["source"], 4),
+        ]
+        for c in changes[:MAX_CULPRITS]
+    ]
+    rest = [f"and {count(len(changes) - MAX_CULPRITS, 'smaller change')}"] if len(changes) > MAX_CULPRITS else []
+    return (
+        table(["kernels that changed", "before", "after", "lines"], body, right=["before", "after"]) + rest
+        if body
+        else []
+    )
 
 
 def _where_the_time_goes(study: Study, document: Row) -> list[list[str]]:
@@ -154,6 +174,8 @@ def culprit_text(culprit: Culprit, also: list[str], study: Study | None = None) 
         f"  {culprit.explanation}",
     ]
     lines += [f"  {place}   {source_line(study, place) if study else ''}".rstrip() for place in culprit.source[:3]]
+    if layers := [layer for layer in culprit.layers if layer not in culprit.source]:
+        lines.append(f"  In: {some(layers, 3)}")
     if culprit.outputs_differ:
         lines.append("  That setting changes the outputs, so the faster side may be doing less.")
     if also:

@@ -64,6 +64,11 @@ class RunFolder(Measurements):
         return self.path / "settings" / safe
 
     @property
+    def undoing_path(self) -> Path:
+        """For a bisection: the sweep of the first slow release."""
+        return self.path / "undoing"
+
+    @property
     def traces_path(self) -> Path:
         return self.path / "traces"
 
@@ -103,6 +108,9 @@ class RunFolder(Measurements):
 
     def holds_inputs(self, capture: int) -> bool:
         return all((self.capture_path(capture) / unit.id / "inputs").is_dir() for unit in self.captures[capture].units)
+
+    def input_bytes(self, capture: int) -> int:
+        return sum(path.stat().st_size for path in self.capture_path(capture).glob("*/inputs/*.bin"))
 
     def save_header(self) -> None:
         write_json(self.path / "run.json", self.header)

@@ -64,6 +64,9 @@ class Measurements:
     def holds_inputs(self, capture: int) -> bool:
         return capture in self.captures
 
+    def input_bytes(self, capture: int) -> int:
+        return 0
+
     def kept_log(self, setting: str) -> Path | None:
         """What the worker wrote, for a setting that failed."""
         return None

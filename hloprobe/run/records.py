@@ -123,6 +123,23 @@ class Machine:
     system: str
 
 
+@dataclass(frozen=True)
+class Release:
+    """One that a bisection timed against the oldest."""
+
+    version: str
+    speedup: float | None
+    is_slow: bool | None  # None if it did not run, or its rounds could not tell.
+
+
+@dataclass(frozen=True)
+class Bisection:
+    last_fast: str
+    first_slow: str
+    tried: tuple[Release, ...]
+    undecided: tuple[str, ...] = ()  # Releases between those two that could not be judged.
+
+
 @dataclass
 class Header:
     format: int
@@ -141,6 +158,8 @@ class Header:
     notes: list[str] = field(default_factory=list)
     complete: bool = False
     device_limits: DeviceLimits | None = None
+    other_source: dict[str, Any] | None = None  # For `compare`: the second capture's, if it is another program.
+    bisection: Bisection | None = None
 
     @property
     def compile_only(self) -> bool:
@@ -211,6 +230,7 @@ class Capture:
     is_jitted: bool | None = None  # For a workload function: whether it came jitted.
     # The bytes of source files that are not plain UTF-8 lines, since a patch must match them.
     raw_sources: dict[str, bytes] = field(default_factory=dict)
+    is_torch: bool = False  # Whether the function is PyTorch's, run through torchax.
     wall_time: WallTime | None = None
     recompiled: tuple[Recompiled, ...] = ()
 
@@ -226,6 +246,7 @@ class SourceOp:
     function: str
     parent: str  # The loop, branch or reduction whose body holds it.
     callee: str
+    built: tuple[str, int] | None = None  # The line that built its layer, where the layer is a library's.
 
 
 class Status(StrEnum):

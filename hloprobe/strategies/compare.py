@@ -1,7 +1,7 @@
-"""Times a workload under a second interpreter."""
+"""Times a workload against its second capture."""
 
 from hloprobe.interventions import OtherCapture
-from hloprobe.run.records import Setting
+from hloprobe.run.records import BASELINE, Setting
 from hloprobe.strategies.compiling import compile_all
 from hloprobe.strategies.context import Context
 from hloprobe.strategies.goals import HowDifferent
@@ -12,6 +12,7 @@ def compare(context: Context) -> None:
     run = context.run
     first, second = (run.captures[number].environment.versions for number in (0, 1))
     name = " ".join(next(iter(second.items()))) if first != second else run.header.pythons[1]
-    settings = run.plan([Setting(name, (OtherCapture(1),))])
+    name = run.header.other_source["label"] if run.header.other_source else name
+    settings = run.plan([Setting(f"{name} (second)" if name == BASELINE else name, (OtherCapture(1),))])
     compile_all(context, settings)
     race(context, settings, HowDifferent(context.options.min_effect, context.patience))

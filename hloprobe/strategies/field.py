@@ -25,14 +25,9 @@ def asked_for(study: Study) -> list[Parts]:
 
 def everything(context: Context, study: Study) -> list[Parts]:
     """The best cuts first. Then cuts take turns with the passes and flags that matter most often, and the rest."""
-    platform = context.run.platform
     proposed = candidates(study)
     cuts = [Parts(candidate.cuts) for candidate in proposed if candidate.promise >= policy.LIKELY_PROMISE]
-    changing = [setting.disabled[0] for setting in plan.ablations(context)]
-    likely = [name for name in platform.likely_passes if name in changing]
-    first, rest = ([Parts([DisablePasses((name,))]) for name in names] for names in (likely, changing))
-    # An unknown flag stops XLA at once, so trying one is also the cheapest way to ask whether it has it.
-    flags = [Parts([Flag(known.flag)]) for known in platform.known_flags]
+    first, flags, rest = _passes_and_flags(context)
     needs = [Parts(DisablePasses((name,)) for name in study.barrier_needs)] if cuts and study.barrier_needs else []
     turns = itertools.zip_longest(cuts[2:], [*first[:3], *flags, *first[3:], *needs, *rest])
     return list(
@@ -48,9 +43,23 @@ def everything(context: Context, study: Study) -> list[Parts]:
     )
 
 
+def passes_and_flags(context: Context) -> list[Parts]:
+    return list(dict.fromkeys(itertools.chain(*_passes_and_flags(context))))
+
+
+def _passes_and_flags(context: Context) -> tuple[list[Parts], list[Parts], list[Parts]]:
+    """The passes that matter most often, the known flags, and every pass that changes the program."""
+    platform = context.run.platform
+    changing = [setting.disabled[0] for setting in plan.ablations(context)]
+    likely = [name for name in platform.likely_passes if name in changing]
+    first, rest = ([Parts([DisablePasses((name,))]) for name in names] for names in (likely, changing))
+    # An unknown flag stops XLA at once, so trying one is also the cheapest way to ask whether it has it.
+    return first, [Parts([Flag(known.flag)]) for known in platform.known_flags], rest
+
+
 def _donations(study: Study) -> list[Parts]:
     """One candidate, of all the arguments that are copied only to be updated."""
-    if study.run.captures[0].framework != "jax":
+    if study.run.captures[0].framework != "jax" or study.run.captures[0].is_torch:
         return []
     named = (
         argument

@@ -3,7 +3,7 @@
 import json
 import math
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from .protocol import Refusal, write_json
 
 Array = np.ndarray[Any, Any]
+_MAPPED_BYTES = 1 << 20
 
 
 def dtype_of(name: str) -> np.dtype[Any]:
@@ -39,21 +40,30 @@ def is_saved(folder: Path) -> bool:
     return (folder / "arrays.json").is_file()
 
 
-def load_all(folder: Path) -> Iterator[Array]:
-    for number, (name, shape) in enumerate(json.loads((folder / "arrays.json").read_text())):
-        array = unaligned(dtype_of(name), shape)
-        with (folder / f"{number}.bin").open("rb") as file:
-            if file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
-                raise Refusal(f"{file.name} is truncated. Start a new run.")
-        yield array
+class Saved(Sequence[Array]):
+    """Arrays that stay on disk. Each is mapped when it is asked for, so that large inputs are never held twice."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._kinds = folder, json.loads((folder / "arrays.json").read_text())
+
+    def __len__(self) -> int:
+        return len(self._kinds)
+
+    def __getitem__(self, number: Any) -> Any:
+        (name, shape), path = self._kinds[number], self._folder / f"{number}.bin"
+        if path.stat().st_size != (size := math.prod(shape) * dtype_of(name).itemsize):
+            raise Refusal(f"{path} is truncated. Start a new run.")
+        data = np.asarray(np.memmap(path, np.uint8, "r")) if size >= _MAPPED_BYTES else np.fromfile(path, np.uint8)
+        return data.view(dtype_of(name)).reshape(shape)
 
 
-def unaligned(dtype: np.dtype[Any], shape: Sequence[int]) -> Array:
-    """On CPU, JAX borrows an aligned array in place of copying it, and cannot donate what it borrows."""
-    size = math.prod(shape) * dtype.itemsize
-    buffer = np.empty(size + 64, np.uint8)
+def unaligned(array: Array) -> Array:
+    """A copy. On CPU, JAX borrows an aligned array in place of copying it, and cannot donate what it borrows."""
+    buffer = np.empty(array.nbytes + 64, np.uint8)
     start = (8 - buffer.ctypes.data) % 64
-    return buffer[start : start + size].view(dtype).reshape(shape)
+    copy = buffer[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
 
 
 def invent(types: Sequence[tuple[str, Sequence[int]]]) -> list[Array]:
@@ -89,8 +99,7 @@ def nudged(arrays: Sequence[Array], seed: int) -> list[Array]:
     """Each float moved up or down by one unit in the last place. Whole numbers stay: they may be masks or counts."""
     rng, made = np.random.default_rng(seed), []
     for array in arrays:
-        made.append(copy := unaligned(array.dtype, array.shape))
-        copy[...] = array
+        made.append(copy := np.array(array, order="C"))
         if is_float(array):
             flat = copy.reshape(-1).view(array.real.dtype if array.dtype.kind == "c" else array.dtype)
             bits, steps = flat.view(f"i{flat.itemsize}"), rng.integers(0, 2, flat.size, np.int8) * 2 - 1

@@ -62,6 +62,7 @@ class Recorder:
         self.notes: list[str] = []
         self.timeline = Timeline()
         self.is_jitted: bool | None = None  # Whether a workload's function came jitted.
+        self.is_torch = False
         self.traced = False  # What fails after that is no fault in the form of the workload.
         self.trace_seconds = 0.0  # Of a workload's function.
 
@@ -106,12 +107,14 @@ def capture(source: Json, folder: Path) -> Json:
             hooks.enter_context(_on_import("jax", lambda: hooks.enter_context(_side("jax").watching(recorder))))
             watch = lambda: hooks.enter_context(_side("tensorflow").watching(recorder))  # noqa: E731
             hooks.enter_context(_on_import("tensorflow", watch))
+            hooks.enter_context(_watching_layers())
             start = time.perf_counter()
             recorder.notes += sources.run_script_to_its_end(source, lambda: bool(recorder.seen))
             wall_time = recorder.timeline.wall_time(time.perf_counter() - start)
         of_the_script = {"wall_time": wall_time, "recompiled": recorder.timeline.recompiled()}
     elif source["kind"] == "function":
-        record_function(*sources.load_workload(source), recorder, source)
+        with _watching_layers():
+            record_function(*sources.load_workload(source), recorder, source)
     else:
         framework = "tensorflow" if source["kind"] == "saved_model" else "jax"
         try:
@@ -121,7 +124,7 @@ def capture(source: Json, folder: Path) -> Json:
         side.record_file(source, recorder)
     manifest = _save(recorder, source, folder) | of_the_script
     if source["kind"] in ("script", "function"):
-        os.chdir(directory)
+        os.chdir(source.get("directory") or directory)
         manifest |= {"main_file": sources.main_file(source), "is_jitted": recorder.is_jitted}
     changed = {k: v for k, v in os.environ.items() if k.startswith(_RELEVANT) and before.get(k) != v}
     manifest["overwrites_flags"] = not readers or before.get("XLA_FLAGS", "") not in changed.get("XLA_FLAGS", "")
@@ -131,7 +134,7 @@ def capture(source: Json, folder: Path) -> Json:
 def capture_here(fn: Any, args: tuple[Any, ...], source: Json, folder: Path) -> Json:
     """For a function that exists only in this process. Nothing is run, and no argument is donated."""
     recorder, before = Recorder(), os.environ.get("TF_XLA_FLAGS")
-    record_function(fn, args, recorder, source)
+    record_function(*sources.as_traceable(fn, args), recorder, source)
     manifest = _save(recorder, source, folder)
     flags = os.environ.pop("TF_XLA_FLAGS", None)
     os.environ.update({} if before is None else {"TF_XLA_FLAGS": before})
@@ -148,6 +151,7 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
         names = [getattr(value, "__name__", "") for value in getattr(fn, "__globals__", {}).values()]
         roots = {name.partition(".")[0] for name in names if isinstance(name, str)}
         framework = "tensorflow" if "tensorflow" in roots and "jax" not in roots else "jax"
+    recorder.is_torch = getattr(fn, "is_torch", False)
     try:
         _side(framework).record_function(fn, args, recorder, source)
     except Refusal:
@@ -183,13 +187,13 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
     if source["kind"] == "script" and recorder.seeks_nan:
         calls = "; ".join(f"call {seen.held_call + 1} of {seen.name}" for seen in kept)
         recorder.notes.append(
-            f"The script ran {len(recorder.seen)} modules. Checked: {calls}. That is a module's first call, or the"
+            f"The script ran {_modules(len(recorder.seen))}. Checked: {calls}. That is a module's first call, or the"
             " first to make a NaN or an infinity. --module picks another."
         )
     elif source["kind"] == "script":
         share = sum(seen.total for seen in kept) / sum(seen.total for seen in recorder.seen)
         recorder.notes.append(
-            f"The script ran {len(recorder.seen)} modules. The {len(kept)} measured here took {share:.0%} of"
+            f"The script ran {_modules(len(recorder.seen))}. The {len(kept)} measured here took {share:.0%} of"
             " its time in XLA; each counts as often as the script called it."
         )
     units: list[Json] = []
@@ -207,9 +211,24 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         "source": source,
         "environment": _side(framework).environment(source.get("target")),
         "units": units,
+        "is_torch": recorder.is_torch,
         "live": next((unit["live"] for unit in units if unit["live"]), ""),
         "notes": recorder.notes,
     }
+
+
+@contextmanager
+def _watching_layers() -> Iterator[None]:
+    def watch() -> None:
+        if sys.modules["keras"].backend.backend() == "jax":
+            hooks.enter_context(importlib.import_module(".jax.layers", __package__).watching())
+
+    with ExitStack() as hooks, _on_import("keras", watch):
+        yield
+
+
+def _modules(number: int) -> str:
+    return "1 module" if number == 1 else f"{number} modules"
 
 
 def _side(framework: str) -> ModuleType:

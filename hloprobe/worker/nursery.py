@@ -56,7 +56,7 @@ def main(descriptor: int, preload: list[str]) -> None:
 def _receive(control: socket.socket) -> tuple[dict[str, Any] | None, list[int]]:
     data, descriptors = b"", []
     while not data.endswith(b"\n"):
-        more, passed, _, _ = socket.recv_fds(control, 1 << 16, 2)
+        more, passed, _, _ = socket.recv_fds(control, 1 << 16, 3)
         if not more:
             return None, []
         data += more
@@ -64,7 +64,7 @@ def _receive(control: socket.socket) -> tuple[dict[str, Any] | None, list[int]]:
     return json.loads(data), descriptors
 
 
-def _child(request: dict[str, Any], channel: int, output: int) -> None:
+def _child(request: dict[str, Any], channel: int, output: int, given: int) -> None:
     try:
         os.setpgid(0, 0)
         os.set_inheritable(channel, False)
@@ -76,6 +76,8 @@ def _child(request: dict[str, Any], channel: int, output: int) -> None:
         # The compiler logs to descriptor 2; the workload's own prints go to `output`.
         os.dup2(os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
         os.dup2(output, 1)
+        os.dup2(given, 0)
+        sys.stdin = open(0, closefd=False)  # noqa: SIM115
         sys.stdout = sys.stderr = open(1, "w", buffering=1, errors="replace", closefd=False)  # noqa: SIM115
         os.environ.update(request["env"])
         if request["cores"]:

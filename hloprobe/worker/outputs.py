@@ -42,20 +42,26 @@ def compare(
 def _check(unit: Unit, folder: Path, request: CheckOutputs) -> Outputs:
     if request.save:
         arrays.save_all(folder, unit.outputs())
-    saved, first = list(arrays.load_all(folder)), unit.outputs()
+    saved, first = arrays.Saved(folder), unit.outputs()
     found = compare(saved, first, request.tolerance, unit.output_names)
     if request.save:
-        lost = (n for n, array in enumerate(saved) if array.size and arrays.is_float(array) and np.isnan(array).all())
+        lost = (
+            n
+            for n, array in enumerate(saved)
+            if array.size and arrays.is_float(array) and np.isnan(array.flat[0]) and np.isnan(array).all()
+        )
         return replace(found, all_nan=next((_name(unit.output_names, number) for number in lost), ""))
     # Without its copies, a program can overwrite its inputs or constants, and be right only once.
-    second = compare(saved if found.within else first, unit.outputs(), request.tolerance, unit.output_names)
+    expected: Sequence[Array] = saved if found.within else [np.array(array) for array in first]
+    del first
+    second = compare(expected, unit.outputs(), request.tolerance, unit.output_names)
     if not second.within:
         return (
             replace(second, detail=f"on a second call, {second.detail}", is_steady=False)
             if found.within
             else replace(found, is_steady=False)
         )
-    return found if found.within else replace(found, accuracy=judging.accuracy(first, folder, request.tolerance))
+    return found if found.within else replace(found, accuracy=judging.accuracy(expected, folder, request.tolerance))
 
 
 def _together(worst: Accuracy, differing: list[Outputs]) -> Accuracy:
@@ -80,7 +86,7 @@ def _error(want: Array, got: Array, tolerance: float) -> tuple[float | None, str
     """The norm of the error over the norm of `want`, and what is wrong if that is too much."""
     if want.shape != got.shape or want.dtype != got.dtype:
         return None, f"became {got.dtype}{list(got.shape)}"
-    if np.array_equal(arrays.as_bytes(want), arrays.as_bytes(got)):
+    if errors.is_identical(want, got):
         return 0.0, None
     error, largest = errors.error_against(want, got), errors.largest_difference(want, got) or 0
     if not arrays.is_float(want):

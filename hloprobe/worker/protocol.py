@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from .numerics.graph import Machine
 
 Json = dict[str, Any]
+# How the refusal of a PyTorch op begins, which `lint` turns into a finding.
+UNLOWERED = "torchax cannot lower"
 
 
 class Refusal(Exception):

@@ -32,7 +32,7 @@ _OURS = (str(Path(__file__).parent), "<frozen", runpy.__file__, str(Path(importl
 def load_workload(source: Json) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     where, name = source["path"], source["name"]
     sys.argv = [where]
-    _overlay(source.get("overlay", {}))
+    _enter(source)
     try:
         module = _import(where)
     except (Exception, SystemExit) as error:
@@ -52,7 +52,30 @@ def load_workload(source: Json) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     if not isinstance(made[1], tuple | list):
         kind = type(made[1]).__name__
         raise Refusal(f"{name}() in {where} gave args as {kind}, not a tuple. Write `fn, (x,)`.\n\n{EXAMPLE}")
-    return made[0], tuple(made[1])
+    return as_traceable(made[0], tuple(made[1]))
+
+
+def is_torch(fn: Any) -> bool:
+    return "torch" in sys.modules and isinstance(fn, sys.modules["torch"].nn.Module)
+
+
+def as_traceable(fn: Any, args: tuple[Any, ...]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    if not is_torch(fn):
+        return fn, args
+    from .jax.pytorch import as_function
+
+    function, arguments = as_function(fn, args)
+    function.is_torch = True  # type: ignore[attr-defined]
+    return function, arguments
+
+
+def _enter(source: Json) -> None:
+    """A revision runs in its own copy of the repository, whose modules come before any that are installed."""
+    _overlay(source.get("overlay", {}))
+    if source.get("directory"):
+        os.chdir(source["directory"])
+        sys.path[:0] = source["import_from"]
+        sys.dont_write_bytecode = True
 
 
 def _overlay(texts: dict[str, str]) -> None:
@@ -132,7 +155,7 @@ def main_file(source: Json) -> str | None:
 def run_script(source: Json) -> dict[str, Any]:
     """As `python ARGV` would. Whatever the script raises is the baseline's failure."""
     argv = source["argv"]
-    _overlay(source.get("overlay", {}))
+    _enter(source)
     try:
         if argv[0] == "-m":
             sys.argv = argv[1:]
@@ -156,6 +179,8 @@ def run_script_to_its_end(source: Json, has_compiled: Callable[[], bool]) -> lis
     """Notes for the user. Where a wrong result is being looked for, a failure may be what it caused."""
     try:
         run_script(source)
+    except Refusal:
+        raise
     except Exception as error:
         if not (source.get("may_fail") and has_compiled()):
             raise

@@ -24,6 +24,7 @@ class Cause(StrEnum):
     CODEGEN = "code-generation"
     SHARED_REDUCTION = "shared-reduction"
     MANY_KERNELS = "many-kernels"
+    COLLECTIVE = "collective"
     UNKNOWN = "unknown"
 
 
@@ -94,7 +95,11 @@ def _in_change(change: Change, slow: Side, fast: Side, slower_is_before: bool, f
         theirs = sum(fast.program.seconds(other) * share for other, share in shares[kernel].items())
         if seconds < floor / 20:
             unexplained.append(kernel)
-        elif seconds > theirs and (blamed := _copy(slow, kernel, shares[kernel]) or _repeated(slow, kernel, fast)):
+        elif seconds > theirs and (
+            blamed := _collective(slow, kernel, fast)
+            or _copy(slow, kernel, shares[kernel])
+            or _repeated(slow, kernel, fast)
+        ):
             blamed.kernels, blamed.counterparts = [kernel], list(shares[kernel])
             blamed.seconds, blamed.counterpart_seconds = seconds, theirs
             found.append(_weighted(blamed))
@@ -117,6 +122,19 @@ def _in_change(change: Change, slow: Side, fast: Side, slower_is_before: bool, f
         if blamed.cause is not Cause.UNKNOWN or any(waste.cost(op) for kernel in blamed.kernels for op in kernel.ops):
             found.append(_weighted(blamed))
     return found
+
+
+def _collective(slow: Side, kernel: Kernel, fast: Side) -> Blamed | None:
+    """Its time is mostly waiting for other devices, so it is blamed only where the faster side sends less."""
+    if not kernel.is_collective:
+        return None
+    ours, theirs = (
+        sum(other.bytes_read * other.runs for other in side.program.kernels if other.kind == kernel.kind)
+        for side in (slow, fast)
+    )
+    said = f"`{kernel.kind}` sends {size(ours)} from each device, against {size(theirs)} on the faster side."
+    place = slow.program.near_place(kernel.instruction)
+    return Blamed(Cause.COLLECTIVE, said, {place: 1.0} if place else {}, []) if ours > theirs else None
 
 
 def _counterparts(slow: Side, own: list[Kernel], fast: Side, others: list[Kernel]) -> dict[Kernel, dict[Kernel, float]]:

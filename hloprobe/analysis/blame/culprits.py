@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from hloprobe.analysis.blame.causes import UNEXPLAINED, Blamed, Cause, blame
 from hloprobe.analysis.diff.changes import Comparison
+from hloprobe.analysis.profile.origins import layers_of
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.clocks import Clock
 from hloprobe.analysis.verdicts.outcomes import Outcome
@@ -51,6 +52,11 @@ class Culprit:
     @property
     def explanation(self) -> str:
         return self.blamed.explanation
+
+    @property
+    def layers(self) -> list[str]:
+        diff = self.comparison.diff
+        return layers_of((diff.before if self.slower_is_before else diff.after).program, self.blamed.kernels)
 
     @property
     def source(self) -> list[str]:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from hloprobe.analysis.blame.suspects import Suspect, modelled_costs, suspects
+from hloprobe.analysis.blame.suspects import Suspect, suspects
 from hloprobe.analysis.dumps import Entry, Opened
 from hloprobe.analysis.lint.weights import Weights
 from hloprobe.analysis.profile.limits import Distance, distances
 from hloprobe.analysis.profile.memory import Memory
 from hloprobe.analysis.profile.origins import Origins
+from hloprobe.analysis.profile.time import estimated_costs
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FINAL, FIRST
@@ -83,6 +84,10 @@ class Subject:
         return self.study.run.results[BASELINE].compile_seconds if self.study else None
 
     @property
+    def is_torch(self) -> bool:
+        return self.study is not None and self.study.run.captures[0].is_torch
+
+    @property
     def barrier_needs(self) -> tuple[str, ...]:
         return self.study.barrier_needs if self.study else ()
 
@@ -139,7 +144,7 @@ class Subject:
         return (
             {kernel: program.seconds(kernel) for kernel in program.kernels}
             if program.times
-            else modelled_costs(program)
+            else estimated_costs(program)
         )
 
     @cached_property

@@ -9,7 +9,7 @@ from dataclasses import replace
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.blame.causes import Cause
 from hloprobe.analysis.blame.suspects import Suspect, frontier
-from hloprobe.analysis.lint import carried, slow_kernels
+from hloprobe.analysis.lint import carried, pytorch, sharding, slow_kernels
 from hloprobe.analysis.lint import size as sizes
 from hloprobe.analysis.lint.findings import Finding, Resource, Subject, listed
 from hloprobe.analysis.lint.weights import is_contraction
@@ -40,6 +40,7 @@ _SCALING, _SHIFTING = ("multiply", "divide"), ("add", "subtract")
 def findings(subject: Subject) -> list[Finding]:
     """With shares of the whole workload, however small."""
     worst = (found for rule in RULES for found in sorted(rule(subject), key=lambda f: -f.share)[:MAX_A_RULE])
+    worst = (replace(f, remedy=pytorch.REMEDIES.get(f.rule, f.remedy)) if subject.is_torch else f for f in worst)
     return [replace(f, share=f.share * subject.part_of_the_time) if f.costs is Resource.TIME else f for f in worst]
 
 
@@ -199,6 +200,8 @@ RULES: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
     slow_kernels.sort_as_top_k,
     slow_kernels.slow_in_loop,
     slow_kernels.tiny_kernels,
+    sharding.added_collective,
+    sharding.lagging_device,
     sizes.unrolled_loop,
     sizes.saved_activations,
 )

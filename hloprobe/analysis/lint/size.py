@@ -21,9 +21,9 @@ ACTIVATIONS_SHARE, MIN_ACTIVATIONS_BYTES = 0.5, 128_000_000
 def unrolled_loop(subject: Subject) -> Iterator[Finding]:
     ran = (op for kernel in subject.kernels for op in kernel.ops if op.opcode not in ops.FREE)
     made = Counter(subject.origins.of(op).place for op in ran)
+    least = SOME_COPIES if (subject.compile_seconds or 0) >= SLOW_COMPILE_SECONDS else MANY_COPIES
     if made.total() < MIN_INSTRUCTIONS or (source := subject.unoptimized) is None:
         return
-    least = SOME_COPIES if (subject.compile_seconds or 0) >= SLOW_COMPILE_SECONDS else MANY_COPIES
     repeats = {place: own for place, own in _repeats(source).items() if len(own) >= least and made[place]}
     if not repeats:
         return

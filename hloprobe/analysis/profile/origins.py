@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,9 +17,9 @@ _TRANSFORMED = re.compile(r"\b(?:jvp|transpose|vmap|remat|custom_jvp|custom_vjp)
 # Parts of a scope that the framework adds, and that name no layer.
 _PLUMBING = re.compile(
     r"|p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|core_call|checkpoint|rematted_computation|shard_map"
-    r"|custom_(jvp|vjp|vmap)_call\w*|custom_lin|gradient_tape|(Stateful)?PartitionedCall\w*|.*->.*"
+    r"|custom_(jvp|vjp|vmap)_call\w*|custom_lin|gradient_tape|(Stateful)?PartitionedCall\w*|.*->.*|aten::.*"
 )
-_LIBRARY = re.compile(r"-packages/(?!jax/|tensorflow/)(.*)")
+_LIBRARY = re.compile(r"-packages/(?!jax/|tensorflow/|torch/|torchax/)(.*)")
 # Moving an element costs about this much of a simple op.
 _MOVE = 0.25
 
@@ -119,7 +120,7 @@ class Origins:
         # What a checkpoint computes again counts as backward here, since that is when it runs.
         is_backward = "transpose(" in whole or "gradient_tape" in whole or "gradients/" in whole
         origin = Origin(place or "", stack, layer_path(scopes), is_backward, is_backward or "jvp(" in whole)
-        return origin if stack or not origin.scope or ":" in origin.place else replace(origin, place=origin.scope)
+        return origin if is_a_line(origin.place) or not origin.scope else replace(origin, place=origin.scope)
 
 
 def _in_a_library(frames: Iterable[Frame]) -> str:
@@ -129,11 +130,25 @@ def _in_a_library(frames: Iterable[Frame]) -> str:
     return ""
 
 
+def is_a_line(place: str) -> bool:
+    return place.rpartition(":")[2].isdecimal()
+
+
 def layer_path(scopes: list[str]) -> str:
     """`Decoder/Dense_0` for `jit(step)/transpose(jvp(Decoder))/Dense_0/dot_general`."""
     parts = (part for scope in scopes for part in _TRANSFORMED.sub("", scope).split("/")[:-1])
     names = [part.rstrip(")") for part in parts if not _PLUMBING.fullmatch(part.rstrip(")"))]
     return "/".join(name for at, name in enumerate(names) if names[at - 1 : at] != [name])
+
+
+def layers_of(program: Program, kernels: Iterable[Kernel]) -> list[str]:
+    """The paths of the layers that these kernels' ops are in, those with the most ops first."""
+    made = (op for kernel in kernels for op in kernel.ops if op.opcode not in ops.FREE)
+    names = Counter(program.tag(op) if program.tags else op.op_name.partition(";")[0] for op in made)
+    paths = Counter[str]()
+    for name, number in names.items():
+        paths[layer_path([op.scope for op in reversed(program.chain(name))] if program.tags else [name])] += number
+    return [path for path, _ in paths.most_common(4) if path]
 
 
 def argument_name(parameter: Instruction) -> str:

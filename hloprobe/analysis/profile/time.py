@@ -47,7 +47,7 @@ class Total:
 
 
 def pieces(program: Program, origins: Origins, calls: int, is_measured: bool) -> list[Piece]:
-    costs = {k: program.seconds(k) * 1e3 for k in program.kernels} if is_measured else _estimates(program)
+    costs = {k: program.seconds(k) * 1e3 for k in program.kernels} if is_measured else estimated_costs(program)
     return [
         Piece(kernel, origin, cost * calls * share)
         for kernel, cost in costs.items()
@@ -103,7 +103,7 @@ def _named_lines(outer: ast.AST, prefix: str) -> Iterable[tuple[int, str]]:
         yield from _named_lines(node, f"{node.name}." if isinstance(node, ast.ClassDef) else "")
 
 
-def _estimates(program: Program) -> dict[Kernel, float]:
+def estimated_costs(program: Program) -> dict[Kernel, float]:
     """XLA's own where it has one for every fusion, and else our rough model's."""
     xlas = {kernel: (kernel.estimate_us or kernel.estimate_cycles or 0) * kernel.runs for kernel in program.kernels}
     is_covered = all(cost or (k.instruction.opcode != "fusion" and not k.is_library) for k, cost in xlas.items())

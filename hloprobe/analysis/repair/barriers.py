@@ -28,14 +28,27 @@ _ONE_SIDED = {
     return {jax}.tree.map(lambda x: held(x) if isinstance(x, {jax}.Array) else x, values)
 """,
 }
+_FOR_TORCH = """def xla_barrier(values):
+    # Under torchax, keeps these values out of their consumers' fusions. In plain PyTorch it does nothing.
+    first = values[0] if isinstance(values, tuple) else values
+    if not type(first).__module__.startswith("torchax"):
+        return values
+    import jax
+    from torchax.interop import call_jax
+
+    return call_jax(jax.lax.optimization_barrier, values)
+"""
 
 
-def inserts(edits: Iterable[Edit], sources: dict[str, str]) -> list[Insert]:
+def inserts(edits: Iterable[Edit], sources: dict[str, str], is_torch: bool = False) -> list[Insert]:
     setup: list[Insert] = []
     calls: list[Insert] = []
     wrapped = set()
     for edit in edits:
-        barrier, needed = _spelling(edit, ast.parse(sources[edit.file]))
+        tree = ast.parse(sources[edit.file])
+        barrier, needed = (
+            ("xla_barrier", _defined(edit.file, tree, "xla_barrier", _FOR_TORCH)) if is_torch else _spelling(edit, tree)
+        )
         setup += needed
         if edit.before_line:
             calls.append(Insert(edit.file, edit.before_line, 0, f"{edit.indent}{statement(edit.value, barrier)}\n"))
@@ -61,9 +74,12 @@ def _spelling(edit: Edit, tree: ast.Module) -> tuple[str, list[Insert]]:
     if edit.direction is Direction.BOTH:
         return f"{jax}.lax.optimization_barrier", needed
     name = f"{edit.direction}_barrier"
+    return name, needed + _defined(edit.file, tree, name, _ONE_SIDED[edit.direction].format(jax=jax))
+
+
+def _defined(file: str, tree: ast.Module, name: str, definition: str) -> list[Insert]:
     if any(isinstance(node, ast.FunctionDef) and node.name == name for node in tree.body):
-        return name, needed
+        return []
     code = (node for node in tree.body if node.lineno >= texts.import_line(tree) and node not in texts.imports(tree))
     first = next((n for n in tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef)), None) or next(code)
-    definition = _ONE_SIDED[edit.direction].format(jax=jax) + "\n\n"
-    return name, [*needed, Insert(edit.file, texts.first_line(first), 0, definition)]
+    return [Insert(file, texts.first_line(first), 0, definition + "\n\n")]

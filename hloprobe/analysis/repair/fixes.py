@@ -64,7 +64,7 @@ def patches(study: Study, setting: Setting) -> Iterator[dict[str, str]]:
     edits = [edits_for(cut, graphs[cut.unit], run.sources) for cut in setting.cuts]
     if not all(edits):
         return
-    held = barriers.inserts((edit for own in edits for edit in own), run.sources)
+    held = barriers.inserts((edit for own in edits for edit in own), run.sources, run.captures[0].is_torch)
     for flags in options.spellings(run, setting.recipe):
         yield texts.with_inserts(held + flags, run.sources)
 

@@ -57,7 +57,11 @@ def _on_the_function(
 
 def has_compiler_options(run: Measurements) -> bool:
     capture = run.captures[0]
-    return capture.framework == "jax" and not capture.environment.versions["jax"].startswith("0.4.")
+    return (
+        capture.framework == "jax"
+        and not capture.is_torch
+        and not capture.environment.versions["jax"].startswith("0.4.")
+    )
 
 
 def already_disabled(run: Measurements) -> tuple[str, ...]:

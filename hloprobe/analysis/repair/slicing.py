@@ -1,6 +1,7 @@
 """Cuts the part of an unoptimized module that one culprit needs, with none of the user's data in it."""
 
 import copy
+import re
 
 from hloprobe.analysis.program import Program
 from hloprobe.hlo import ops, printer
@@ -103,6 +104,10 @@ def anonymous_text(module: Module) -> str:
     for number, computation in enumerate(module.computations):
         computation.name = "main" if computation is module.entry else f"computation{number}"
     for number, instruction in enumerate(module.instructions()):
+        # A reproducer runs on one device, where a sharding constraint means nothing.
+        if re.match(r'"(Sharding|xla\.sdy)', instruction.attributes.get("custom_call_target", "")):
+            instruction.opcode = "copy"
+            instruction.attributes.clear()
         instruction.name = f"{instruction.opcode}.{number}"
         if instruction.opcode == "constant" and instruction.shape.elements > 1:
             is_table = instruction.shape.dtype.startswith(("f", "bf")) or "..." in instruction.literal

@@ -19,11 +19,13 @@ from jax._src.interpreters import mlir, pxla
 from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
 
-from ..protocol import Json
+from ..arrays import unaligned
+from ..protocol import Json, Refusal
 from ..timeline import Invocation
 
 __all__ = ["ir"]
 
+_LARGE_BYTES = 1 << 26
 _LOADS = hasattr(compiler, "backend_compile_and_load")
 _BUILD_OPTIONS = (
     "allow_spmd_sharding_propagation_to_parameters",
@@ -87,6 +89,27 @@ def listening(on_traced: Callable[[float], None], on_lowered: Callable[[float], 
     with mock.patch.object(monitoring, "_event_duration_secs_listeners", [*monitoring.get_event_duration_listeners()]):
         monitoring.register_event_duration_secs_listener(listener)
         yield
+
+
+@contextlib.contextmanager
+def on_one_host() -> Iterator[None]:
+    """Refuses before the script waits for, or asks a cluster about, its other processes."""
+    initialize = jax.distributed.initialize
+
+    def checked(*args: Any, **keywords: Any) -> None:
+        refuse_several_hosts(inspect.signature(initialize).bind(*args, **keywords).arguments.get("num_processes"))
+        initialize(*args, **keywords)
+
+    with mock.patch.object(jax.distributed, "initialize", checked):
+        yield
+
+
+def refuse_several_hosts(processes: int | None) -> None:
+    if processes != 1:
+        raise Refusal(
+            "The program uses jax.distributed to span several processes, and hloprobe runs one. Run it on one host's"
+            " devices, compile it for a mesh with --target h100x8, or dump it and use `hloprobe profile DUMP`."
+        )
 
 
 def invocation() -> Invocation | None:
@@ -257,6 +280,13 @@ def make_sharding(described: str | None, devices: list[Any]) -> Any:
     return sharding_impls.GSPMDSharding(devices, proto)
 
 
+def put_a_copy(array: Any, where: Any) -> Any:
+    if array.nbytes < _LARGE_BYTES or not isinstance(where, jax.Device) or where.platform != "cpu":
+        return jax.device_put(unaligned(array), where).block_until_ready()
+    # Borrowing and then copying on the device spares a second copy on the host.
+    return jax.device_put(array, where).copy().block_until_ready()
+
+
 def set_cpu_devices(count: int) -> None:
     if count > 1 and getattr(jax.config, "jax_num_cpu_devices", count) != count:
         jax.config.update("jax_num_cpu_devices", count)
@@ -267,12 +297,13 @@ def devices_without_hardware(target: Json) -> list[Any]:
 
     if target["platform"] == "tpu":
         return list(topologies.get_topology_desc(target["topology"], platform="tpu").devices)
+    shape = f"1x1x{target.get('count', 1)}"
     xla_bridge.backends()  # Old versions register the plugin's topology only here.
     # A version refuses a spec with a field that it does not know, so those that only new ones have are tried first.
     for spec in target.get("fuller_specs", []):
         with contextlib.suppress(Exception):
-            return list(topologies.get_topology_desc("gpu", "cuda", target_config=spec, topology="1x1x1").devices)
-    return list(topologies.get_topology_desc("gpu", "cuda", target_config=target["spec"], topology="1x1x1").devices)
+            return list(topologies.get_topology_desc("gpu", "cuda", target_config=spec, topology=shape).devices)
+    return list(topologies.get_topology_desc("gpu", "cuda", target_config=target["spec"], topology=shape).devices)
 
 
 def where_used(traced: Any, message: str) -> str:
@@ -291,6 +322,10 @@ def where_used(traced: Any, message: str) -> str:
 
 def is_jitted(fn: Any) -> bool:
     return hasattr(fn, "lower") and hasattr(fn, "trace")
+
+
+def has_run(jitted: Any) -> bool:
+    return not hasattr(jitted, "_cache_size") or bool(jitted._cache_size())
 
 
 def parameter_names(fn: Any) -> list[str]:

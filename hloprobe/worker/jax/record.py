@@ -17,7 +17,7 @@ from .. import arrays
 from ..capture import Captured, Recorder, Seen
 from ..protocol import Json, Refusal, write_json
 from ..timeline import COMPILING, OURS, RUNNING, TRACING
-from . import private, stablehlo
+from . import layers, private, stablehlo
 
 
 def environment(target: Json | None = None) -> Json:
@@ -85,7 +85,8 @@ def watching(
                 details["live"] = details["live"] or "it has side effects or replicas"
                 return []
             details["shardings"] = [private.describe_sharding(array) for array in flat]
-            return [np.array(array) for array in flat]
+            # A call that is stopped consumes nothing, so its arguments need no copy.
+            return [np.asarray(array) if stop_at else np.array(array) for array in flat]
 
         recorder.hold(seen, copy)
         if stop_at:
@@ -101,7 +102,11 @@ def watching(
             seen.arrays, seen.made_nan, seen.held_call = given, True, len(seen.seconds) - 1
         return outputs
 
-    with private.hooked(on_compile, on_call), private.listening(*(partial(on_step, step) for step in latest)):
+    with (
+        private.on_one_host(),
+        private.hooked(on_compile, on_call),
+        private.listening(*(partial(on_step, step) for step in latest)),
+    ):
         yield
 
 
@@ -120,6 +125,7 @@ def traced(fn: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
     names, recorder.is_jitted = private.parameter_names(fn), private.is_jitted(fn)
     has_shapes = any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(args))
+    private.refuse_several_hosts(jax.process_count())
     if source.get("target") or (has_shapes and source.get("accepts_shapes")):
         source["compile_only"] = True
         return _record_without_running(fn, args, recorder, source.get("target"))
@@ -133,7 +139,8 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
             jax.clear_caches()
         with recorder.tracing():
             jitted, _ = traced(fn, args)
-        jitted.clear_cache()  # Or a function that has run before would run again, past the hook, and donate.
+        if private.has_run(jitted):
+            jitted.clear_cache()  # Or it would run again, past the hook, and donate.
         with watching(recorder, "call", names, source["kind"] == "function"), contextlib.suppress(Captured):
             jitted(*args)
         if recorder.seen:
@@ -142,10 +149,14 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
 
 def _record_without_running(fn: Any, args: tuple[Any, ...], recorder: Recorder, target: Json | None) -> None:
     sharding = jax.sharding.SingleDeviceSharding(_target_device(target) if target else jax.devices()[0])
+    is_mesh = bool(target and target.get("count", 1) > 1)
 
     def abstract(leaf: Any) -> Any:
         is_array = hasattr(leaf, "shape") and hasattr(leaf, "dtype")
-        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding) if is_array else leaf
+        # On a mesh, the workload's own shardings are over CPUs that stand in for the target's devices.
+        own = getattr(leaf, "sharding", None) if is_mesh else sharding
+        placed = own if not is_mesh or (own and len(own.device_set) > 1) else None
+        return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=placed) if is_array else leaf
 
     with recorder.tracing():
         program = traced(fn, jax.tree.map(abstract, args))[1]
@@ -213,6 +224,7 @@ def _saver(program: bytes, details: Json) -> Callable[[Seen, Path], Json]:
         (module, tags), origins = stablehlo.tag(module), details.pop("origins", {})
         for entry in tags.values():
             entry.update(origins.get(entry["scope"], {}))
+        layers.add_lines(tags)
         write_json(folder / "tags.json", tags)
         (folder / "program.mlirbc").write_bytes(private.bytecode(module))
         arrays.save_all(folder / "inputs", seen.arrays or [])

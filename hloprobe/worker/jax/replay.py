@@ -1,7 +1,7 @@
 """Compiles a captured JAX program under this process's XLA_FLAGS, ready to be called."""
 
 import contextlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ def compile_units(job: Job) -> list[Unit]:
     if target or job.manifest["source"].get("compile_only"):
         devices = private.devices_without_hardware(target) if target else jax.devices()
         for unit in job.manifest["units"]:
-            _compile_only(job, unit, devices[:1])
+            _compile_only(job, unit, devices[: len(unit["devices"])])
         return []
     if job.manifest["environment"]["device"] == "cpu":
         private.set_cpu_devices(job.manifest["environment"]["devices"])
@@ -50,7 +50,7 @@ def _replay(job: Job, unit: Json) -> Unit:
     if unit["custom_calls"]:
         private.load_library_kernels(devices[0].platform)
     if unit["id"] not in job.arguments:
-        host = list(arrays.load_all(job.folder / unit["id"] / "inputs"))
+        host = arrays.Saved(job.folder / unit["id"] / "inputs")
         shardings = [private.make_sharding(s, devices) for s in unit.get("shardings") or [None] * len(host)]
         job.arguments[unit["id"]] = _Arguments(host, shardings)
     arguments = job.arguments[unit["id"]]
@@ -112,9 +112,7 @@ def _run_again(job: Job) -> list[Unit]:
     def on_call(executable: Any, flat: list[Any], effects: bool, proceed: Callable[[list[Any]], Any]) -> Any:
         unit = compiled.get(id(executable), (None, None))[1]
         if unit and unit["id"] not in units:
-            host = [arrays.unaligned(array.dtype, array.shape) for array in flat]
-            for copy, array in zip(host, flat, strict=True):
-                copy[...] = np.asarray(array)
+            host = [np.array(array) for array in flat]
             units[unit["id"]] = _unit(job, unit, _Arguments(host, [array.sharding for array in flat]), proceed)
             if source["kind"] == "function":
                 raise Captured
@@ -140,7 +138,7 @@ def _options(job: Job, unit: Json, devices: list[Any]) -> Any:
     return options
 
 
-def _edited(job: Job, unit: Json, module: Any, host: list[Any] | None) -> Any:
+def _edited(job: Job, unit: Json, module: Any, host: Sequence[Any] | None) -> Any:
     barriers.cut(module, job.request.cuts.get(unit["id"], []))
     if host and (bound := job.request.bind.get(unit["id"])):
         stablehlo.bind(module, {number: np.array(host[number]) for number in bound})
@@ -158,7 +156,7 @@ def _measure_memory(executable: Any, cost: CompileCost) -> None:
 class _Arguments:
     """A unit's arguments on the device. Programs in one process share them, and so their place in the cache."""
 
-    def __init__(self, host: list[Any], shardings: list[Any]) -> None:
+    def __init__(self, host: Sequence[Any], shardings: list[Any]) -> None:
         self.host, self.shardings = host, shardings
         self.flat: list[Any] = [None] * len(host)
         self.donated: list[int] | None = None
@@ -168,7 +166,8 @@ class _Arguments:
         if self.donated is None and self.flat and self.flat[0] is not None:
             self.donated = [number for number, array in enumerate(self.flat) if array.is_deleted()]
         for number in range(len(self.host)) if self.donated is None else self.donated:
-            self.flat[number] = jax.device_put(self.host[number], self.shardings[number]).block_until_ready()
+            # Copied to the device by JAX itself, since it could neither donate nor free a buffer that it borrowed.
+            self.flat[number] = private.put_a_copy(self.host[number], self.shardings[number])
 
 
 def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]], Any]) -> Unit:
@@ -182,7 +181,7 @@ def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]
     def outputs(given: _Arguments = arguments) -> list[Any]:
         given.restore()
         keys, results = jax.dtypes.prng_key, run(1, given)
-        return [np.array(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in results]
+        return [np.asarray(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in results]
 
     def op_by_op(tapped: Collection[str]) -> Machine:
         from .op_by_op import JaxMachine
@@ -191,7 +190,7 @@ def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]
         if len(unit["devices"]) > 1:
             raise Refusal("it runs on several devices. Try it on one")
         device = next(d for d in jax.devices(unit["platform"] or None) if d.id == unit["devices"][0])
-        return JaxMachine(module, arguments.host, device, unit["options"], tapped)
+        return JaxMachine(module, list(arguments.host), device, unit["options"], tapped)
 
     return Unit(
         id=unit["id"],

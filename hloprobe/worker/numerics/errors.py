@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..arrays import Array, default_tolerance, is_float
+from ..arrays import Array, as_bytes, default_tolerance, is_float
 from ..evidence import UNRELATED, OutputCheck
 
 # Arrays are widened this many elements at a time, so that comparing needs little memory.
@@ -26,6 +26,11 @@ def error_against(want: Array, got: Array) -> float | None:
     """Relative to the first alone. None where there is no such ratio."""
     norms = _norms([want, got])
     return None if norms is None or (norms[0] and not norms[1]) else norms[0] and norms[0] / norms[1]
+
+
+def is_identical(one: Array, other: Array) -> bool:
+    ours, theirs, size = as_bytes(one), as_bytes(other), 16 * _CHUNK
+    return all(np.array_equal(ours[at : at + size], theirs[at : at + size]) for at in range(0, ours.size, size))
 
 
 def largest_difference(one: Array, other: Array) -> float | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from .. import arrays
 from ..arrays import Array
-from ..evidence import ALIKE, Examination, Narrowed, OutputCheck, Spot
+from ..evidence import Examination, Narrowed, OutputCheck, Spot
 from ..messages import Examine
 from ..protocol import Refusal, Unit
 from . import errors, origins
@@ -64,9 +64,7 @@ def _examine(unit: Unit, request: Examine, deadline: float) -> Examination:
         found = replace(found, not_finite=origins.first_not_finite(machine, unit.parameter_names))
     if unexplained := [output for output in outputs if output.is_unexplained]:
         found = _narrowed(found, machine, reference, unexplained, request, deadline)
-    sensitive = [
-        o for o in outputs if o.is_float and (o.reference_wide or 0) > (0.5 if o.differs else ALIKE) * o.tolerance
-    ]
+    sensitive = [o for o in outputs if o.is_float and (o.reference_wide or 0) > (0.5 if o.differs else 1) * o.tolerance]
     if wide and sensitive and not found.not_finite:
         # An output that should be zero is all rounding, so the largest in absolute terms is the one to follow.
         worst = max(sensitive, key=lambda o: errors.largest_difference(reference[o.number], wide[o.number]) or 0).number

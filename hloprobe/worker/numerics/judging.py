@@ -19,7 +19,7 @@ _AS_ACCURATE = 2.0
 
 def save_movement(unit: Unit, folder: Path) -> None:
     """How far each output moves when the inputs do, by one unit in the last place."""
-    saved = list(arrays.load_all(folder))
+    saved = arrays.Saved(folder)
     draws = [list(map(errors.error, saved, unit.nudged_outputs(seed))) for seed in range(_DRAWS)]
     write_json(
         folder / _MOVED,
@@ -29,7 +29,7 @@ def save_movement(unit: Unit, folder: Path) -> None:
 
 def accuracy(outputs: Sequence[Array], folder: Path, tolerance: float | None) -> Accuracy | None:
     """None until the baseline's movement has been saved."""
-    baseline = list(arrays.load_all(folder))
+    baseline = arrays.Saved(folder)
     if not (folder / _MOVED).is_file() or [a.shape for a in baseline] != [a.shape for a in outputs]:
         return None
     moved, gaps = json.loads((folder / _MOVED).read_text()), list(map(errors.error, baseline, outputs))
@@ -41,8 +41,8 @@ def accuracy(outputs: Sequence[Array], folder: Path, tolerance: float | None) ->
     found = Accuracy(moved[worst], all(gaps[n] < UNRELATED and gaps[n] <= ALIKE * moved[n] for n in differing))
     if not arrays.is_saved(folder / PLAIN):
         return found
-    plain = list(arrays.load_all(folder / PLAIN))
-    wide = list(arrays.load_all(folder / WIDE)) if arrays.is_saved(folder / WIDE) else None
+    plain = arrays.Saved(folder / PLAIN)
+    wide = arrays.Saved(folder / WIDE) if arrays.is_saved(folder / WIDE) else None
     theirs, ours = (
         [replace(check, moved=moved[check.number]) for check in errors.checks((), side, plain, wide, None, tolerance)]
         for side in (baseline, outputs)

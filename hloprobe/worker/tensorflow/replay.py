@@ -66,7 +66,7 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
         context.context().add_function_def(function)
     kept = []  # A variable is destroyed with its Python object.
     if inputs is None:
-        pairs = zip(arrays.load_all(folder / "inputs"), unit["variables"], strict=True)
+        pairs = zip(arrays.Saved(folder / "inputs"), unit["variables"], strict=True)
         kept = [tf.Variable(array) if is_variable else tf.identity(array) for array, is_variable in pairs]
         inputs = [getattr(value, "handle", value) for value in kept]
     state = [(handle, dtype) for handle in inputs if (dtype := record.variable_dtype(handle))]
@@ -93,7 +93,7 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
     def arguments() -> list[Any]:
         if job.manifest["live"]:
             raise Refusal(f"{job.manifest['live']}. Pass those values as arguments")
-        return list(arrays.load_all(folder / "inputs"))
+        return list(arrays.Saved(folder / "inputs"))
 
     def op_by_op(tapped: Collection[str]) -> Machine:
         from .op_by_op import TensorFlowMachine

@@ -1,0 +1,84 @@
+"""Two files, two revisions and two releases."""
+
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from support import EXAMPLES, WORKLOADS, document, error, execute, interpreter, require
+
+from hloprobe.strategies.bisection import bisect
+
+SLOW = (EXAMPLES / "trig_broadcast.py").read_text()
+# The same values, with the gain stored before it is used.
+FAST = SLOW.replace("return rows * gain", "return rows * jnp.sort(jnp.stack([gain, gain]), axis=0)[0]")
+
+
+def git(*arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", *arguments]
+    return execute(command, check=True, capture_output=True, text=True).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.timed
+def test_an_edit_gets_its_ratio_outputs_and_lines():
+    Path("old.py").write_text(SLOW)
+    Path("new.py").write_text(FAST)
+    found = document("compare", "old.py", "new.py", "--min-effect", "1")
+    [setting] = found["settings"]
+    assert (setting["name"], setting["verdict"], setting["interval"][0] > 2) == ("new.py", "faster", True)
+    assert "its outputs agree" in found["summary"]
+    assert found["culprits"][0]["source"][0] == "old.py:13"
+    assert any("new.py:14" in change["source"] for change in setting["changes"])
+
+
+@pytest.mark.slow
+def test_a_scripts_revisions_import_their_own_modules_and_leave_the_work_tree():
+    Path("repo/models").mkdir(parents=True)
+    Path("repo/models/step.py").write_text("def step(x):\n    return x * 2\n")
+    Path("repo/train.py").write_text(
+        "import sys, jax, numpy as np\nfrom models.step import step\n"
+        "print('read', open('data.txt').read(), sys.stdin.read())\njax.jit(step)(np.ones(64, 'f4'))\n"
+    )
+    for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
+        git("-C", "repo", *command)
+    Path("repo/data.txt").write_text("untracked")
+    Path("repo/models/step.py").write_text("def step(x):\n    return x * 3\n")
+    before = git("-C", "repo", "status", "--short", "--ignored")
+    command = [sys.executable, "-m", "hloprobe", "compare", "--rev", "HEAD", "-o", "../run", "--min-effect", "100"]
+    done = execute([*command, "--", "python", "train.py"], cwd="repo", input="piped", capture_output=True, text=True)
+    assert "read untracked piped" in done.stderr
+    assert "the work tree" in done.stdout
+    assert "outputs differ" in done.stdout
+    assert git("-C", "repo", "status", "--short", "--ignored") == before
+    assert "nowhere" in error("compare", "--rev", "nowhere", "--", "python", "train.py", cwd="repo")
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["--bisect"], ["--jax", "0.10.2"], ["--rev", "a", "--jax", "1.0", "--jax", "2.0"]]
+)
+def test_what_to_compare_must_be_said_once(arguments):
+    assert "--jax 0.10.2 --jax 0.11.1" in error("compare", EXAMPLES / "stencil.py", *arguments)
+
+
+@pytest.mark.slow
+@pytest.mark.timed
+def test_the_release_that_slowed_a_scan_and_the_pass_that_undoes_it():
+    require("uv")
+    shutil.copy(WORKLOADS / "stacked_scan.py", ".")
+    releases = ["--jax", "0.10.2", "--jax", "0.11.1", "--python", interpreter("new-jax")]
+    found = document("compare", "stacked_scan.py", *releases, "--bisect", "--min-effect", "1")["bisect"]
+    assert (found["last_fast"], found["first_slow"]) == ("0.11.0", "0.11.1")
+    assert ["small-while-loop-hoisting"] in [setting["disabled"] for setting in found["undone_by"]]
+
+
+@pytest.mark.parametrize(("broken", "expected"), [((), ("5", "6", ())), (("5", "6"), ("4", "7", ("5", "6")))])
+def test_a_bisection_goes_round_releases_that_do_not_run(broken, expected):
+    def timed(version):
+        speedup = 0.1 if int(version) >= 6 else 1.0
+        return None if version in broken else SimpleNamespace(speedup=speedup, interval=(0.9 * speedup, 1.1 * speedup))
+
+    found = bisect(list("0123456789"), 0.1, timed)
+    assert (found.last_fast, found.first_slow, found.undecided) == expected
+    assert len(found.tried) <= 4 + len(broken)
