@@ -98,12 +98,16 @@ def clean(folder: Path, seeds: range) -> None:
 
 
 def scaling(folder: Path, seeds: range) -> None:
-    for layers in (4, 40):
-        written(program := folder / f"layers_{layers}.py", 1, PLANTS["wrong op"][1][0])
+    def miscompiles(seed: int, layers: int) -> bool:
+        written(program := folder / f"layers_{layers}.py", seed, PLANTS["wrong op"][1][0])
         text = re.sub(r"for _ in range\(\d\)", f"for _ in range({layers})", program.read_text())
-        program.write_text(
-            re.sub(r"number == \d", f"number == {layers - 2}", text).replace("rng.normal(0, 0.1", "rng.normal(0, 0.05")
-        )
+        program.write_text(re.sub(r"number == \d", f"number == {layers - 2}", text).replace("(0, 0.1", "(0, 0.05"))
+        is_unrolled = "number ==" in text  # A scan has the same ops at any depth.
+        return is_unrolled and subprocess.run([sys.executable, "-c", SAME, program], check=False).returncode == 1
+
+    next(seed for seed in seeds if miscompiles(seed, 4) and miscompiles(seed, 40))
+    for layers in (4, 40):
+        program = folder / f"layers_{layers}.py"
         found, seconds = hloprobe("numerics", program.name, "-o", f"layers-{layers}", cwd=folder)
         print(
             f"{layers} layers: {found['verdict']}, {found['compiles']} compiles to bisect,"

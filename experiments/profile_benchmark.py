@@ -44,7 +44,7 @@ SLOW = [
     "x = x + jnp.linalg.matrix_power(jnp.tile(jnp.cov(x.T), (1024 // width,) * 2) / 99, 9)[0, :width]",
 ]
 LARGE = [
-    "held = lax.optimization_barrier(jnp.tile(x, (48, 1)) + seed)",
+    "held = lax.fori_loop(0, 48, lambda k, v: v.at[k].set(seed * k), jnp.zeros((48 * len(x), width)))",
     "held = lax.scan(lambda v, _: (v * 0.5, v + seed), x, length=48)[1].reshape(-1, width)",
     "held = jnp.concatenate([x * k for k in range(48)]) @ jnp.diag(seed)",
 ]
@@ -91,12 +91,13 @@ def peak(folder: Path) -> None:
 
 def planted(folder: Path, count: int = 20) -> None:
     right = [0, 0]
-    for seed in range(count):
+    for seed in range(100, 100 + count):
         rng = random.Random(seed)
         lines = [
+            "whole, x, seed = x, *lax.stop_gradient((x, seed))",  # Or a backward pass would hold the most.
             rng.choice(SLOW) + "  # slow",
             rng.choice(LARGE) + "  # large",
-            "return x + held[jnp.argmax(x[:, 0])]",
+            "return whole + x + held[jnp.argmax(x[:, 0])]",
         ]
         text = planted_models.model(seed, clean=True).text.replace("return x + seed", "\n        ".join(lines))
         (program := folder / f"planted_{seed}.py").write_text(text)

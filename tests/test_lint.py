@@ -3,9 +3,6 @@ from pathlib import Path
 import pytest
 from support import DUMPS, EXAMPLES, document, error, line_of, run, workload
 
-from hloprobe import HloprobeError
-from hloprobe.analysis.lint.allow_list import read_allow_list
-
 
 def rules(*arguments, **options):
     found = document("lint", *arguments, **options)["findings"]
@@ -71,30 +68,6 @@ def test_types_and_the_stage_are_checked():
         for stage in ("before", "final")
     )
     assert first != final
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "dot f32 bf16\nshift-left\n",
-        "# ours\nOp\n  StableHLO.Dot_General: float32, bfloat16  // fast\n\n stablehlo.shift_left \n",
-        'op,types,notes\r\ndot,"f32,bf16",on the matrix unit\r\nshift_left,,\r\n',
-        "Operator;Supported;dtypes\ndot;yes;f32 bf16\nfft;no;\nshift left;yes;\n",
-        '{"dot": ["f32", "bf16"], "shift_left": []}',
-        '{"target": "x", "ops": [{"op": "dot", "types": ["f32", "bf16"]}, "shift-left"]}',
-    ],
-)
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_list_reads_the_same_however_it_is_written(text, encoding):
-    Path("ops").write_bytes(text.encode(encoding))
-    assert read_allow_list(Path("ops")) == {"dot": {"f32", "bf16"}, "shift-left": set()}
-
-
-@pytest.mark.parametrize("text", ["", "# nothing", "[1, 2]", '["add"', "=cmd()"])
-def test_a_list_that_is_none_is_refused(text):
-    Path("ops").write_text(text)
-    with pytest.raises(HloprobeError, match="one op a line"):
-        read_allow_list(Path("ops"))
 
 
 @pytest.mark.jax

@@ -102,12 +102,13 @@ def test_damage_gives_a_module_or_our_error(at, text):
     ("old", "new", "expected"),
     [
         ("sine(p)", "sine(q)", r":5: operand `q` is not defined"),
-        ("calls=body", "calls=lost", r":10: computation `lost` is not in the file"),
+        ("  ROOT s", "  ...\n  ROOT s", r":5: `...` stands for lines that were left out"),
+        ("body (p: f32[4]) -> f32[4] {\n", "", r":4: this instruction is in no computation"),
         ("sine(p)", "sine(s)", r":5: `s` depends on itself"),
         ("  x = f32[4]{0}", "  x = f32[four]", r":9: `f32\[four\]` is not a shape"),
         ("kind=kLoop", "kind=" + "{" * 100_000, r":10: brackets are nested beyond the limit of 40"),
     ],
-    ids=["operand", "callee", "cycle", "shape", "nesting"],
+    ids=["operand", "elided", "headless", "cycle", "shape", "nesting"],
 )
 def test_malformed_text_gives_its_line_and_cause(old, new, expected):
     with pytest.raises(HloprobeError, match=expected):

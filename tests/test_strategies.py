@@ -164,7 +164,7 @@ def test_compare_pins_down_a_loss_as_it_does_a_win():
     found = shown(finished(both, compare))
     [row] = found["settings"]
     assert (row["verdict"], row["interval"][1] / row["speedup"] <= 1.25) == ("slower", True)
-    assert "x slower than jax 1" in found["summary"]
+    assert "] slower than jax 1" in found["summary"]
 
 
 def searched(script_of, **options):

@@ -69,7 +69,17 @@ class Opened:
     label: str
     entries: list[Entry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # Files that did not load.
+    lacks_a_module: bool = False  # Whether one of those is XLA's own, by its name.
     host: str | None = None  # Where a run's kernels were timed.
+
+    @property
+    def notes(self) -> list[str]:
+        """What the text of a module left unsaid."""
+        return [f"In {entry.name}, {note}." for entry in self.entries for note in entry.program.module.notes]
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.notes + [f"Not loaded: {problem}" for problem in dict.fromkeys(self.problems)]
 
 
 @dataclass(eq=False, repr=False)
@@ -195,6 +205,7 @@ def _add_folder(opened: Opened, folder: Path, stage: str | None, module: str | N
             opened.entries.append(Entry(dumped, chosen, _program(chosen.read(), chosen.path)))
         except HloprobeError as error:
             opened.problems.append(str(error))
+            opened.lacks_a_module = True
     for path in sorted(folder.iterdir()) if not found else ():
         if path.name.lower().removesuffix(".gz").endswith((".hlo", ".txt", ".hlotxt")) and not path.name.startswith(
             "."

@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.dumps import DumpDiff, Opened, add_profile, diff_opened, open_modules
+from hloprobe.analysis.dumps import DumpDiff, Opened, add_profile, diff_opened
 from hloprobe.api import views
-from hloprobe.api.dumps import Dump, Hlo
+from hloprobe.api.dumps import Dump, Hlo, opened
 from hloprobe.api.runs import Run
 from hloprobe.api.views import CHANGE_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
 from hloprobe.dump.profile import read_events
@@ -96,4 +96,4 @@ def _opened(side: PathLike | Hlo | Dump | Run) -> Opened:
         return Opened(side.name, [replace(side._entry)])
     if isinstance(side, Dump):
         return replace(side._opened, entries=[replace(entry) for entry in side._opened.entries])
-    return open_modules(side.path if isinstance(side, Run) else os.fspath(side))
+    return opened(side.path if isinstance(side, Run) else side, None, None, None)

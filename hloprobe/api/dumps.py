@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import difflib
 import os
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloprobe.analysis.dumps import Entry, Opened, add_profile, open_modules
+from hloprobe.analysis.dumps import Entry, Opened, add_profile
 from hloprobe.analysis.wording import count, some
+from hloprobe.api.inspecting import Input, lasting
 from hloprobe.api.views import KERNEL_COLUMNS, PathLike, Svg, Tables, frame
 from hloprobe.dump.profile import read_events
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo import printer
 from hloprobe.hlo.kernels import Kernel
+from hloprobe.progress import say_nothing
 from hloprobe.report import documents, rows
 
 if TYPE_CHECKING:
@@ -66,7 +69,7 @@ def read_dump(path: PathLike, *, stage: str | None = None, profile: PathLike | N
 
 
 def opened(path: PathLike, stage: str | None, module: str | None, profile: PathLike | None) -> Opened:
-    found = open_modules(os.fspath(path), stage, module)
+    found = lasting(Input(os.fspath(path), module=module), say_nothing, stage)
     if profile is not None:
         add_profile(found, read_events(Path(profile)), os.fspath(profile))
     return found
@@ -147,6 +150,8 @@ class Dump(Tables):
 
     def __init__(self, found: Opened) -> None:
         self._opened = found
+        for note in found.notes:
+            warnings.warn(note, stacklevel=3)
 
     @property
     def errors(self) -> list[str]:

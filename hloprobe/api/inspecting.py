@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,12 @@ from hloprobe.analysis.lint.allow_list import read_allow_list
 from hloprobe.analysis.lint.findings import Finding, subjects
 from hloprobe.analysis.program import short_path
 from hloprobe.analysis.study import Study
-from hloprobe.dump.folder import FINAL, FIRST, Stage
+from hloprobe.dump.folder import FINAL, FIRST, Stage, holds_only_protos
+from hloprobe.dump.unpacking import temporary, unpacked
 from hloprobe.errors import BaselineError, HloprobeError
+from hloprobe.hlo.formats import Format, format_of
 from hloprobe.progress import Say
-from hloprobe.run.folder import RunFolder, is_run
+from hloprobe.run.folder import RunFolder, copy_run, is_run
 from hloprobe.run.records import Options
 from hloprobe.worker.protocol import UNLOWERED
 
@@ -39,14 +41,33 @@ class Input:
 
     @property
     def needs_compiling(self) -> bool:
-        path = Path(self.path)
-        if self.function or self.script or self.target or self.python or (path / "saved_model.pb").is_file():
+        if self.function or self.script or self.target or self.python:
             return True
+        path = unpacked(Path(self.path).expanduser())
+        if path.is_file():
+            return path.suffix == ".py" or format_of(path) in (Format.STABLEHLO, Format.BYTECODE)
         if path.exists():
-            return path.suffix in (".py", ".mlir", ".mlirbc", ".stablehlo")
+            return (path / "saved_model.pb").is_file()
         head = self.path.partition(":")[0]
         is_dotted = re.fullmatch(r"\w+(\.\w+)*:\w+", self.path) and not is_run(Path(head))
         return bool(head.endswith(".py") or is_dotted)
+
+    def opened(self, stage: str | None = None) -> Opened:
+        """For what needs no compiling."""
+        named = Path(self.path).expanduser()
+        path = unpacked(named)
+        if (path.is_dir() and holds_only_protos(path)) or (path.is_file() and format_of(path) is Format.PROTO):
+            from hloprobe.execute import protos
+
+            path = protos.as_text(path)
+        if path == named:
+            return open_modules(self.path, stage, self.module)
+        label = "standard input" if self.path == "-" else self.path
+        try:
+            found = open_modules(path, stage, self.module)
+        except HloprobeError as error:
+            raise HloprobeError(str(error).replace(str(path), label)) from None
+        return replace(found, label=label, problems=[problem.replace(str(path), label) for problem in found.problems])
 
 
 @dataclass
@@ -65,8 +86,8 @@ def inspected(
     given: Input, say: Say, stage: str | None = None, compile_it: bool = False, reasons: bool = False
 ) -> Iterator[Inspected]:
     if not (compile_it or given.needs_compiling):
-        path = Path(given.path)
-        yield Inspected(open_modules(given.path, stage, given.module), Study(RunFolder(path)) if is_run(path) else None)
+        path = unpacked(Path(given.path))
+        yield Inspected(given.opened(stage), Study(RunFolder(path)) if is_run(path) else None)
         return
     from hloprobe.api import measuring, requests
     from hloprobe.execute import compiling
@@ -85,9 +106,19 @@ def inspected(
         yield Inspected(opened, Study(executor.run))
 
 
+def lasting(given: Input, say: Say, stage: str | None = None) -> Opened:
+    """Modules whose files stay, since other stages are read only when they are needed."""
+    if not given.needs_compiling:
+        return given.opened(stage)
+    with inspected(given, say) as found:
+        assert found.study
+        copy_run(found.study.run.path, kept := temporary("run"), without=["inputs"])
+    return replace(open_modules(kept, stage), label=given.path)
+
+
 def lint(given: Input, allow: Path | None, stage: str | None, say: Say) -> tuple[list[Finding], list[str]]:
     """Findings, worst first, and notes on what could not be checked."""
-    allowed = read_allow_list(allow) if allow else None
+    allowed, as_read = read_allow_list(allow) if allow else ({}, None)
     with ExitStack() as stack:
         try:
             found = stack.enter_context(inspected(given, say))
@@ -105,18 +136,20 @@ def lint(given: Input, allow: Path | None, stage: str | None, say: Say) -> tuple
         findings = [finding for subject in subjects(found.opened, found.study) for finding in rules.findings(subject)]
         findings += script.recompiled(found.study.run) if found.study else []
         findings = [f for f in findings if f.share >= policy.FINDING_SHARE or f.rule in rules.EXPLANATIONS]
+        if allowed and as_given.opened.lacks_a_module:
+            raise HloprobeError(f"Not every module could be checked against {allow}: {as_given.opened.problems[0]}")
         for entry in as_given.opened.entries if allowed else ():
             program = entry.at((entry.dumped.stage(stage) if stage else _earliest(entry, given)).read())
-            findings += operators.unsupported_op(program, allowed or {}, as_given.sources)
+            findings += operators.unsupported_op(program, allowed, as_given.sources)
         if any(entry.stage.name != FINAL for entry in found.opened.entries):
             found.notes.append("The rules about kernels need optimized HLO, so they skipped unoptimized modules.")
     ranked = sorted(findings, key=lambda finding: (finding.rule != "unsupported-op", -finding.share))
-    return ranked, found.notes + [f"Not loaded: {problem}" for problem in as_given.opened.problems]
+    return ranked, [*filter(None, [as_read]), *found.notes, *as_given.opened.warnings]
 
 
 def _earliest(entry: Entry, given: Input) -> Stage:
     """The ops that the user wrote, unless they named one file of a dump."""
-    return entry.stage if os.path.isfile(given.path) and not given.needs_compiling else entry.dumped.stages[0]
+    return entry.stage if unpacked(Path(given.path)).is_file() and not given.needs_compiling else entry.dumped.stages[0]
 
 
 def _optimized(stack: ExitStack, given: Input, unoptimized: Inspected, say: Say) -> Inspected:

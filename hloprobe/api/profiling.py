@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.dumps import add_profile, open_modules
+from hloprobe.analysis.dumps import add_profile
 from hloprobe.analysis.profile.breakdown import Breakdown
 from hloprobe.api.inspecting import Input
 from hloprobe.api.runs import Run
@@ -94,11 +94,11 @@ def of_dump(given: Input, trace: Path | None) -> Profile | None:
     if is_trace(Path(given.path)) and not trace:
         raise HloprobeError(f"{given.path} is a trace. Give its HLO too: hloprobe profile DUMP --profile {given.path}")
     try:
-        opened = None if given.needs_compiling else open_modules(given.path, module=given.module)
+        opened = None if given.needs_compiling else given.opened()
     except HloprobeError:
         if trace:
             raise
-        return None  # It may be a proto or StableHLO; if not, running it says what is wrong.
+        return None  # It may be the name of a Python module; if not, running it says what is wrong.
     if opened:
         opened.entries = [entry for entry in opened.entries if entry.stage.name == FINAL]
     if not (opened and opened.entries):
@@ -113,7 +113,7 @@ def of_dump(given: Input, trace: Path | None) -> Profile | None:
 
 def _dump_document(breakdown: Breakdown) -> Row:
     opened = breakdown.opened
-    warnings = [f"Not loaded: {problem}" for problem in opened.problems]
+    warnings = opened.warnings
     if not breakdown.is_measured:
         warnings.append(
             "Nothing was timed. Add --profile TRACE, from jax.profiler.trace in the process that dumped it."

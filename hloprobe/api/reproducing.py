@@ -13,12 +13,12 @@ from hloprobe.report.terminal_advice import bug_report, wrong_result_report
 from hloprobe.run.folder import RunFolder, write_whole
 
 
-def write_reproducer(path: Path, output: Path, say: Say) -> Row:
+def write_reproducer(path: Path, output: Path, python: str | None, say: Say) -> Row:
     """Of a wrong result if the run has one, and else of its worst culprit."""
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise HloprobeError(f"{output} already exists. Choose a new or empty folder with -o.")
     run = RunFolder(path)
-    study = Study(run)
+    study, run_script = Study(run), reproducing.script_runner(run, python)
     is_of_numerics = run.header.kind == "numerics"
     wrong = next(
         (d for d in diagnoses(study) if d.has_reproducer and (is_of_numerics or d.kind is Kind.MISCOMPILED)), None
@@ -29,7 +29,7 @@ def write_reproducer(path: Path, output: Path, say: Say) -> Row:
             " There is nothing to write."
         )
     if wrong and wrong.examination.narrowed:
-        shown = wrong_results.reproduce(run, study, wrong)
+        shown = wrong_results.reproduce(run, study, wrong, run_script)
         files = shown.files | {"bug-report.md": wrong_result_report(study, shown).encode()}
         sizes, times = (
             (len(wrong.examination.narrowed.ops), wrong.examination.ops),
@@ -39,7 +39,7 @@ def write_reproducer(path: Path, output: Path, say: Say) -> Row:
         if shown.has_users_data:
             how += " Invented inputs did not, so it holds values from your program: look before you share it."
     else:
-        found = reproducing.reproduce(study, say)
+        found = reproducing.reproduce(study, run_script, say)
         files = {
             name: text.encode() for name, text in (found.files | {"bug-report.md": bug_report(study, found)}).items()
         }

@@ -45,7 +45,7 @@ def request_for(
         raise HloprobeError(
             f'A workload file returns its own arguments. Call {kind}("model.py"), or {kind}(fn, (x, y)).'
         )
-    path = None if workload is None else os.fspath(workload)
+    path, copy_of = None if workload is None else os.fspath(workload), None
     if script:
         source, named = workloads.script(script, module)
         pythons = pythons or ([named] if named else [])
@@ -54,13 +54,14 @@ def request_for(
                 "--target needs a workload or an HLO file. Dump the script's HLO with --xla_dump_to, and give that."
             )
     elif path and is_run(Path(path)) and (resume or kind in ("fix", "numerics") or opening.is_a_first_look(Path(path))):
-        folder, resume = opening.copied(Path(path), folder), True
+        copy_of = Path(path) if folder and folder.resolve() != Path(path).resolve() else None
+        folder, resume = folder or Path(path), True
     elif path:
         source = workloads.named(path, module, None if inputs is None else os.fspath(inputs))
     if source and target:
         source["target"] = offline.named(target)
     interpreters = [workloads.interpreter(os.fspath(python)) for python in pythons]
-    return Request(kind, source, options, interpreters, folder, resume, searches_anew=anew)
+    return Request(kind, source, options, interpreters, folder, resume, copy_of=copy_of, searches_anew=anew)
 
 
 def of_function(kind: str, function: Callable[..., Any], args: Sequence[Any] | None) -> workloads.Source:

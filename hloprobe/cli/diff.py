@@ -12,7 +12,7 @@ ROWS = 12
 
 def diff(
     before: Annotated[
-        str, typer.Argument(help="An HLO file, a dump folder, a run, or RUN:SETTING.", show_default=False)
+        str, typer.Argument(help="A workload, an HLO file, a dump, a run, or RUN:SETTING.", show_default=False)
     ],
     after: Annotated[
         str | None, typer.Argument(help="The same. Leave it out to compare two stages.", show_default=False)
@@ -55,5 +55,5 @@ def diff(
 
         write_whole(html, diff_page(found, shared.command_line()).encode(errors="replace"))
         document["report"] = str(html)
-    out.warn(f"Not loaded: {problem}" for problem in document["errors"])
+    out.warn(sides[0].warnings + sides[1].warnings)
     out.emit(document, json, lambda: terminal_dumps.diff_text(document, found.culprits, None if show_all else ROWS))

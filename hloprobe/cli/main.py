@@ -10,7 +10,7 @@ from hloprobe.cli import output
 from hloprobe.errors import HloprobeError, remedy_for
 
 TAKE_A_SCRIPT = ("profile", "sweep", "fix", "numerics", "compare", "lint")
-COMMANDS = (*TAKE_A_SCRIPT, "why", "passes", "show", "diff", "report", "strip", "repro", "check", "doctor")
+COMMANDS = (*TAKE_A_SCRIPT, "why", "passes", "show", "diff", "report", "strip", "trust", "repro", "check", "doctor")
 
 
 def main() -> None:
@@ -23,10 +23,14 @@ def main() -> None:
         app.command()(getattr(importlib.import_module(f"hloprobe.cli.{name}"), name))
     try:
         app(arguments[:at], prog_name="hloprobe", obj=arguments[at + 1 :])
-    except (HloprobeError, OSError) as error:
-        known = error if isinstance(error, HloprobeError) else HloprobeError(f"{error}. {remedy_for(error)}")
-        output.fail(known, as_json="--json" in arguments[:at])
-        sys.exit(known.exit_status)
+    except HloprobeError as error:
+        known = error
+    except OSError as error:
+        known = HloprobeError(f"{error}. {remedy_for(error)}")
+    except MemoryError:
+        known = HloprobeError("The input does not fit in memory. Raise `ulimit -v`, or pick one module with --module.")
+    output.fail(known, as_json="--json" in arguments[:at])
+    sys.exit(known.exit_status)
 
 
 def _version(wanted: bool) -> None:

@@ -56,7 +56,7 @@ def passes(
             return terminal_dumps.timeline_text(steps)
         return text.joined([terminal_dumps.passes_text(listed, show_all), *beyond])
 
-    out.warn(f"Not loaded: {problem}" for problem in dict.fromkeys(problems))
+    out.warn(found.opened.warnings)
     out.emit(
         {"passes": listed, "timeline": steps, "followed": life, "errors": list(dict.fromkeys(problems))}, json, lines
     )

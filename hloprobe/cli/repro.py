@@ -10,6 +10,7 @@ from hloprobe.cli import output as out
 def repro(
     run: Annotated[Path, typer.Argument(help="A run with a culprit or a wrong result.", show_default=False)],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
+    python: shared.Python = None,
     json: shared.Json = False,
 ) -> None:
     """Write a small reproducer and a bug report for XLA's maintainers, of a slow fusion or a wrong result.
@@ -19,5 +20,5 @@ def repro(
     from hloprobe.api.reproducing import write_reproducer
 
     with out.progress() as say:
-        document = write_reproducer(run, output, say)
+        document = write_reproducer(run, output, python, say)
     out.emit(document, json, lambda: [document["summary"], *document["files"]])

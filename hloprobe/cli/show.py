@@ -40,7 +40,7 @@ def show(
         opened = found.opened
     if profile:
         add_profile(opened, read_events(profile), str(profile))
-    out.warn(f"Not loaded: {problem}" for problem in opened.problems)
+    out.warn(opened.warnings)
     document = documents.show_document(opened)
     if kernel:
         from hloprobe.api.dumps import find_kernel

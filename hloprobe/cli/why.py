@@ -24,4 +24,5 @@ def why(
         inspecting.inspected(inspecting.Input(subject, target, python, module), say, reasons=True) as found,
     ):
         told = [story_row(story) for story in stories(found.opened.entries, place)]
+    out.warn(found.opened.warnings)
     out.emit({"modules": told}, json, lambda: why_text(told))

@@ -86,6 +86,11 @@ def scan(folder: Path) -> list[DumpedModule]:
     return _group(sorted(folder.iterdir())) or _group(sorted(folder.rglob("*module_*")))
 
 
+def holds_only_protos(folder: Path) -> bool:
+    """As after --xla_dump_hlo_as_proto alone."""
+    return any(folder.glob("*.hlo.pb")) and not scan(folder)
+
+
 def module_of(path: Path) -> DumpedModule | None:
     """The dumped module that this file is one stage of."""
     beside = _group(sorted(path.parent.iterdir())) if _FILE.fullmatch(path.name) else []
@@ -111,10 +116,12 @@ def _group(paths: list[Path]) -> list[DumpedModule]:
             else:
                 stage = Stage(path, FIRST if found["first"] else FINAL)
             modules.setdefault(key, DumpedModule(name, number)).stages.append(stage)
-    # Where a file's name would be too long, XLA puts a hash in place of the module's.
-    for key in [key for key in modules if key[3].isdecimal()]:
-        if named := next((other for other in modules if other[:3] == key[:3] and not other[3].isdecimal()), None):
-            modules[named].stages += modules.pop(key).stages
+    # Where a file's name would be too long, XLA leaves the module's out, or puts a hash in its place.
+    unnamed = [key for key in modules if key[3].isdecimal() or key[3] == f"module_{key[2]:04d}"]
+    named = {key[:3]: modules[key] for key in sorted(modules.keys() - set(unnamed))}
+    for key in unnamed:
+        if named.setdefault(key[:3], modules[key]) is not modules[key]:
+            named[key[:3]].stages += modules.pop(key).stages
     for module in modules.values():  # A TPU's last word, with its estimates, is the file after code generation.
         module.stages.sort(
             key=lambda s: (s.name != FIRST, s.name == FINAL, s.step or 0, "after_codegen" in s.path.name)

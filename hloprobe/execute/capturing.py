@@ -11,7 +11,7 @@ import msgspec
 from hloprobe import platforms, policy
 from hloprobe.analysis.wording import size
 from hloprobe.errors import BaselineError, HloprobeError
-from hloprobe.execute import workloads
+from hloprobe.execute import trust, workloads
 from hloprobe.execute.processes import WorkerFailed
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.module import Frame
@@ -63,7 +63,7 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
                 " Put it in a workload file, and pass the path."
             )
         run.add_capture(number, _as_recorded(manifest))
-        _keep_sources(run, number)
+        _trust_capture(workers, number, _keep_sources(run, number))
         _check_revision(run, number, source)
         if (held := run.input_bytes(number)) >= policy.LARGE_INPUT_BYTES:
             say(_forecast(held), keep=True)
@@ -93,12 +93,22 @@ def capture_patched(workers: Workers, files: dict[str, str]) -> int:
         if [p["type"] for p in before["parameters"]] == [p["type"] for p in after["parameters"]]:
             shutil.rmtree(inputs := folder / after["id"] / "inputs")
             shutil.copytree(run.capture_path(0) / before["id"] / "inputs", inputs)
-    return run.add_variant(manifest | {"live": manifest["live"] or run.captures[0].live})
+    number = run.add_variant(manifest | {"live": manifest["live"] or run.captures[0].live})
+    _trust_capture(workers, number, {})
+    return number
 
 
-def run_again_each_time(run: RunFolder, why: str) -> bool:
+def _trust_capture(workers: Workers, number: int, sources: dict[str, str]) -> None:
+    if workers.trust:
+        workers.trust.add(trust.of_capture(workers.run, number) + trust.texts(sources))
+
+
+def run_again_each_time(workers: Workers, why: str) -> bool:
     """Falls back on running the user's code in each worker, where there is such code."""
+    run = workers.run
     if run.captures[0].live or run.header.source["kind"] not in ("function", "script") or not run.has_device:
+        return False
+    if workers.trust and not workers.trust.allows(trust.workload(run.manifest(0)["source"], run.header.directory)):
         return False
     run.add_capture(0, {**run.manifest(0), "live": why})
     return True
@@ -166,6 +176,8 @@ def _in_worker(
     workers: Workers, python: str, given: dict[str, Any], folder: Path, changes: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     run, timeout = workers.run, workers.run.header.options.timeout
+    if workers.trust:
+        workers.trust.require([trust.workload(given, run.header.directory)])
     source = workloads.for_worker(given, workers.scratch, run.note) | _purpose(run) | (changes or {})
     limit = timeout + START_UP_SECONDS if timeout else policy.BASELINE_LIMIT
     # A fresh import, since the workload may set variables that importing the framework reads.
@@ -177,7 +189,7 @@ def _in_worker(
             raise BaselineError(f"{workloads.title(source)} failed with nothing disabled:\n\n{failure}") from None
 
 
-def _keep_sources(run: RunFolder, number: int) -> None:
+def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:
     tables = (run.tags(number, unit.id) for unit in run.captures[number].units)
     files = {frame[0] for table in tables for op in table.values() for frame in op.frames}
     files.update(filter(None, [run.captures[number].main_file]))
@@ -196,3 +208,4 @@ def _keep_sources(run: RunFolder, number: int) -> None:
     saved = {file: Path(file).read_bytes() for file in texts if file.endswith(".py") and Path(file).is_file()}
     if raw := {file: data for file, data in saved.items() if data != texts[file].encode()}:
         run.add_capture(number, run.manifest(number) | {"raw_sources": msgspec.to_builtins(raw)})
+    return texts

@@ -119,6 +119,9 @@ class FakeExecutor:
         self.clock += sum(seconds.values())
         yield Round("fake", compile_seconds=seconds)
 
+    def why_not_patched(self) -> str:
+        return ""
+
     def capture_patched(self, files: dict[str, str]) -> int:
         return self.run.add_variant({**self.run.manifest(0), "source": {**self.run.header.source, "overlay": files}})
 

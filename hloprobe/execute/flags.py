@@ -7,14 +7,15 @@ from pathlib import Path
 
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Setting
+from hloprobe.run.xla_flags import checked
 
 
 def users_flags(written: str | None = None) -> str:
     """XLA takes a value that does not start with a dash as the name of a file of flags."""
     written = (os.environ.get("XLA_FLAGS", "") if written is None else written).strip()
     if written and not written.startswith("-") and os.path.isfile(written):
-        return " ".join(Path(written).read_text(errors="replace").split())
-    return written
+        written = " ".join(Path(written).read_text(errors="replace").split())
+    return checked(written)
 
 
 def in_force(run: Measurements, setting: Setting, extra: Iterable[str] = ()) -> str:
@@ -25,7 +26,7 @@ def in_force(run: Measurements, setting: Setting, extra: Iterable[str] = ()) -> 
         set_by_workload = users_flags(capture.env["XLA_FLAGS"])
         base = set_by_workload if base in set_by_workload else f"{base} {set_by_workload}"
     ours = [*run.header.common_flags, *setting.recipe.xla_flags, *extra]
-    return " ".join(filter(None, [base, *map(_quoted, ours)]))
+    return " ".join(filter(None, [checked(base), *map(_quoted, ours)]))
 
 
 def dumping(folder: Path, every_pass: bool) -> list[str]:

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from hloprobe.dump.folder import FIRST, module_of, scan
+from hloprobe.dump.folder import FIRST, holds_only_protos, module_of, scan
 from hloprobe.errors import HloprobeError
+from hloprobe.execute import protos
 from hloprobe.hlo import printer
-from hloprobe.hlo.files import MLIR, hlo_text, read_bytes, read_text
+from hloprobe.hlo.files import read_bytes, read_text
 from hloprobe.hlo.flatten import flatten_parameters
+from hloprobe.hlo.formats import Format, format_of
 from hloprobe.hlo.module import Instruction, Module
 from hloprobe.hlo.parser import parse
+from hloprobe.hlo.pasted import hlo_text
 from hloprobe.run.folder import is_run
-
-_BYTECODE = b"ML\xefR"
 
 
 def locate(path: Path, module: str | None) -> Path:
@@ -23,7 +24,7 @@ def locate(path: Path, module: str | None) -> Path:
         return path
     if is_run(path):
         raise HloprobeError(f"{path} is a run. Add --resume to finish it, or read it with `hloprobe report`.")
-    found = [m for m in scan(path) if m.stages[0].name == FIRST]
+    found = [m for m in scan(protos.as_text(path) if holds_only_protos(path) else path) if m.stages[0].name == FIRST]
     if not found:
         raise HloprobeError(f"{path} holds no `{FIRST}.txt`. Give a folder that --xla_dump_to wrote, or a file.")
     chosen = [
@@ -37,15 +38,15 @@ def locate(path: Path, module: str | None) -> Path:
 
 
 def prepare(path: Path, wanted: str | None, scratch: Path, note: Callable[[str], None]) -> dict[str, Any]:
-    program, data = scratch / "program", read_bytes(path)
-    if data.startswith(_BYTECODE) or re.match(rb"\n[\x01-\xff].{0,400}[\x12\x1a]", data, re.S):
-        is_bytecode = data.startswith(_BYTECODE)
+    program, form = scratch / "program", format_of(path)
+    if form in (Format.BYTECODE, Format.PROTO):
         if "after_optimizations" in path.name:
             raise _optimized(path)
-        program.write_bytes(data if is_bytecode else _module_proto(data))
-        return {"program": str(program), "format": "stablehlo" if is_bytecode else "proto", "module_name": None}
+        data, is_proto = read_bytes(path), form is Format.PROTO
+        program.write_bytes(protos.module_proto(data) if is_proto else data)
+        return {"program": str(program), "format": "proto" if is_proto else "stablehlo", "module_name": None}
     text = read_text(path)
-    if MLIR.search(text[:200_000]) and "HloModule" not in text[:200_000]:
+    if form is Format.STABLEHLO:
         fenced = re.search(r"```\w*\n(.*?)```", text, re.S)
         program.write_text(fenced[1] if fenced else text, encoding="utf-8")
         return {"program": str(program), "format": "stablehlo", "module_name": None}
@@ -53,6 +54,10 @@ def prepare(path: Path, wanted: str | None, scratch: Path, note: Callable[[str],
     module = _pick(parse(text, str(path)), wanted, path)
     if module.is_scheduled or module.fusion_count:
         raise _optimized(path)
+    if module.missing:
+        raise HloprobeError(
+            f"{path} lacks the computation `{module.missing[0]}`, so it cannot be compiled. Give the whole module."
+        )
     if module.has_elided_constants:
         if whole := _complete_copy(path):
             note(f"{path.name} elides its large constants, so the dump's complete copy was used: {whole.name}.")
@@ -64,7 +69,14 @@ def prepare(path: Path, wanted: str | None, scratch: Path, note: Callable[[str],
     origins = _origins(module, text, path)
     program.write_text(_plain_text(module, {i: name for name, (i, _) in origins.items()}), encoding="utf-8")
     described = {name: origin for name, (_, origin) in origins.items()}
-    return {"program": str(program), "format": "hlo", "module_name": module.name, "origins": described}
+    names = [list(filter(None, [own.op_name, own.name])) for own in module.entry.parameters]
+    return {
+        "program": str(program),
+        "format": "hlo",
+        "module_name": module.name,
+        "origins": described,
+        "parameter_names": names,
+    }
 
 
 def _pick(modules: list[Module], wanted: str | None, path: Path) -> Module:
@@ -87,17 +99,6 @@ def _complete_copy(path: Path) -> Path | None:
     stem = path.name.partition(f".{FIRST}")[0]
     copies = path.parent / stem / "module.mlir", path.parent / f"{stem}.{FIRST}.hlo.pb"
     return next((copy for copy in copies if copy.is_file()), None)
-
-
-def _module_proto(data: bytes) -> bytes:
-    """A dump's HloProto wraps the HloModuleProto. Field 1 of one is the other; of the other, its name."""
-    size, at = 0, 1
-    for shift in range(0, 35, 7):
-        size |= (data[at] & 127) << shift
-        at += 1
-        if data[at - 1] < 128:
-            break
-    return data[at : at + size] if data[at : at + 1] == b"\n" else data
 
 
 def _origins(module: Module, text: str, path: Path) -> dict[str, tuple[Instruction, dict[str, Any]]]:

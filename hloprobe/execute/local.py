@@ -85,6 +85,14 @@ class LocalExecutor:
     def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
         yield self._timer.compile_round(settings)
 
+    def why_not_patched(self) -> str:
+        if self.workers.trust and not self.workers.may_run_the_workload:
+            return (
+                "No patched copy was run, since you did not record this run's workload on this machine. If you have"
+                f" its files, in the same place, and trust its sender: {self.workers.trust.command}"
+            )
+        return ""
+
     def capture_patched(self, files: dict[str, str]) -> int:
         return capturing.capture_patched(self.workers, files)
 

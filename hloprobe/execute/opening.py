@@ -9,14 +9,14 @@ import shlex
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
 from hloprobe.errors import HloprobeError, remedy_for
-from hloprobe.execute import capturing, flags, workloads
+from hloprobe.execute import capturing, flags, receiving, trust, workloads
 from hloprobe.execute.baseline import compile_baseline
 from hloprobe.execute.cluster import DaskExecutor
 from hloprobe.execute.local import LocalExecutor
@@ -24,7 +24,8 @@ from hloprobe.execute.processes import cores
 from hloprobe.execute.workers import Workers
 from hloprobe.platforms import offline
 from hloprobe.progress import Say
-from hloprobe.run.folder import RunFolder, cannot_write, is_run, locked
+from hloprobe.run import checks
+from hloprobe.run.folder import RunFolder, cannot_write, copy_run, is_run, locked
 from hloprobe.run.records import FORMAT, Header, Machine, Options
 
 DEFAULT_FOLDER = Path("hloprobe-runs")
@@ -50,6 +51,7 @@ class Request:
     scheduler: str | None = None
     other_source: workloads.Source | None = None
     directory: str | None = None  # Where places are named from, if not here.
+    copy_of: Path | None = None  # A run to go on from, in a copy at `output`.
     searches_anew: bool = False  # `fix RUN`, which asks a question of its own and does not finish the run's.
 
 
@@ -58,18 +60,29 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
     """An executor for a run whose workload is captured and whose baseline is compiled."""
     started = time.monotonic()
     path = request.output or _default_path(request)
-    is_new, had_folder = not (request.resume and is_run(path)), path.exists()
-    if is_new:
+    is_new, had_folder = not (request.copy_of or (request.resume and is_run(path))), path.exists()
+    if is_new or request.copy_of:
         RunFolder.check_unused(path)
-    run = None
+    elif not os.access(path, os.W_OK):
+        raise HloprobeError(f"{path} cannot be written. Go on in a copy, with -o NEW_FOLDER.")
+    run, has_begun = None, False
     try:
+        if request.copy_of:
+            _copy(request.copy_of, path)
+        elif not is_new:
+            checks.check_stays_inside(path)  # Before the lock is opened.
         path.mkdir(parents=True, exist_ok=True)
         with locked(path):
             run = RunFolder.create(path, _header(request)) if is_new else _resumed(path, request)
-            with Workers(run, os.environ) as workers:
+            allowed = _trusted(run, request, is_new)
+            with Workers(run, os.environ, allowed) as workers:
+                if not is_new:
+                    receiving.choose_interpreters(workers, allowed, request.pythons)
+                    run.save_header()
                 capturing.capture(workers, say, request.in_process)
                 say("Compiling the baseline")
                 compile_baseline(workers, only_once=run.header.kind in _FIRST_LOOKS)
+                has_begun = True
                 if request.scheduler:
                     yield DaskExecutor(workers, started, request.scheduler, say)
                 else:
@@ -80,7 +93,7 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
         raise HloprobeError(f"{error.strerror or error}: {error.filename or path}. {remedy_for(error)}") from None
     except HloprobeError:
         # A refused command measured nothing, and should not stand in the way of the corrected one.
-        if is_new and run and len(run.results) <= 1 and not run.rounds:
+        if (is_new and run and len(run.results) <= 1 and not run.rounds) or (request.copy_of and not has_begun):
             shutil.rmtree(path, ignore_errors=True)
             with suppress(OSError):
                 path.mkdir() if had_folder and request.output else DEFAULT_FOLDER.rmdir()
@@ -99,17 +112,23 @@ def is_a_first_look(path: Path) -> bool:
     return RunFolder(path).header.kind in _FIRST_LOOKS
 
 
-def copied(run: Path, output: Path | None) -> Path:
-    """The run to add to: itself, or a copy if the user named another folder."""
-    if output is None or output.resolve() == run.resolve():
-        return run
-    RunFolder.check_unused(output)
-    try:
-        with locked(run):
-            shutil.copytree(run, output, ignore=shutil.ignore_patterns("scratch", "lock"), dirs_exist_ok=True)
-    except OSError as error:
-        raise cannot_write(output, error) from None
-    return output
+def _copy(run: Path, output: Path) -> None:
+    RunFolder(run)
+    with locked(run) if os.access(run, os.W_OK) else nullcontext():
+        copy_run(run, output)
+
+
+def _trusted(run: RunFolder, request: Request, is_new: bool) -> trust.Trust:
+    allowed = trust.Trust(run, request.copy_of)
+    if is_new:
+        allowed.add(trust.everything(run))
+        return allowed
+    named = [trust.workload(source, os.getcwd()) for source in (request.source, request.other_source) if source]
+    if request.source:  # Files that are here and unchanged are what the user has just named.
+        named += trust.texts({file: text for file, text in run.sources.items() if _on_disk(file) == text})
+    allowed.add([*named, *trust.of_options(request.options)])
+    allowed.require(trust.to_compile(run))
+    return allowed
 
 
 def this_machine() -> Machine:
@@ -148,19 +167,16 @@ def _resumed(path: Path, request: Request) -> RunFolder:
         raise HloprobeError(
             f"{path} measures another workload or target, {workloads.title(header.source)}. {start_anew}"
         )
-    if request.pythons != header.pythons[: len(request.pythons)]:
-        raise HloprobeError(f"{path} was measured with {header.pythons[0]}, not that interpreter. {start_anew}")
     extends = request.kind == "fix" and (header.kind == "sweep" or request.searches_anew)
     starts_from = header.kind in _FIRST_LOOKS and request.kind not in (header.kind, "compare")
-    if request.kind == "numerics":
-        header.options = dataclasses.replace(header.options, taps=(), tap_step=None, tap_file=None)
+    header.options = dataclasses.replace(header.options, taps=(), tap_step=None, tap_file=None)
     given = {k: v for k, v in vars(request.options).items() if v != getattr(defaults, k)}
     for name, value in given.items():
         may_change = starts_from or name in _LIMITS + _TAPS or (extends and name in _CHOICES)
         if value != getattr(header.options, name) and not may_change:
             raise HloprobeError(f"{path} was started with other options ({name.replace('_', '-')}). {start_anew}")
     for file, text in run.sources.items():
-        if request.source and os.path.isfile(file) and Path(file).read_text(errors="replace").split() != text.split():
+        if request.source and (_on_disk(file) or text).split() != text.split():
             raise HloprobeError(
                 f"{file} has changed since {path} captured it."
                 " Start a new run, or give only the run to finish it as it was."
@@ -174,8 +190,12 @@ def _resumed(path: Path, request: Request) -> RunFolder:
         request.kind if extends or starts_from or request.kind == "numerics" else header.kind,
         False,
     )
-    run.save_header()
     return run
+
+
+def _on_disk(file: str) -> str | None:
+    is_small = os.path.isfile(file) and os.path.getsize(file) <= 4 * capturing.MAX_SOURCE_BYTES
+    return Path(file).read_text(errors="replace") if is_small else None
 
 
 def _identity(source: workloads.Source) -> workloads.Source:

@@ -53,6 +53,9 @@ class Executor(Protocol):
     def time_compiling(self, settings: Sequence[Setting]) -> Iterator[Round]:
         """One compile of each setting and of the baseline, with nothing else running."""
 
+    def why_not_patched(self) -> str:
+        """What stands in the way of running a patched copy, if anything does."""
+
     def capture_patched(self, files: dict[str, str]) -> int:
         """Captures the workload with these texts in place of its files, and returns the capture's number."""
 

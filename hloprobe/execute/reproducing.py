@@ -3,12 +3,13 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from importlib import resources
 from pathlib import Path
 
@@ -19,15 +20,21 @@ from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FIRST
 from hloprobe.dump.logs import last_words
 from hloprobe.errors import HloprobeError
+from hloprobe.execute import trust, workloads
 from hloprobe.execute.workers import offline_variables
 from hloprobe.hlo.module import Instruction
 from hloprobe.progress import Say
+from hloprobe.run import xla_flags
+from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, Setting
 
 # A smaller module is kept while it shows this speed-up, or all of the original's if that was less.
 CLEAR_SPEEDUP = 2.0
 MAX_HALVINGS = 4
 SCRIPT_SECONDS = 300
+
+# Runs repro.py in a folder, with arguments.
+Runner = Callable[..., subprocess.CompletedProcess[str]]
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Reproducer:
     printed: str
 
 
-def reproduce(study: Study, say: Say) -> Reproducer:
+def reproduce(study: Study, run_script: Runner, say: Say) -> Reproducer:
     culprit = _choose(study)
     setting, optimized = study.run.setting(culprit.setting), culprit.comparison.diff.before.program
     goal = min(CLEAR_SPEEDUP, max((study.outcomes[setting.name].speedup or 1) ** 0.7, 1.1))
@@ -62,7 +69,7 @@ def reproduce(study: Study, say: Say) -> Reproducer:
         tags = frozenset(filter(None, map(whole.tag, chosen)))
         if chosen and tags not in tried:
             say(f"Running a module of {len(chosen)} ops")
-            tried[tags] = _run(study, culprit, setting, tags, whole.module.instruction_count)
+            tried[tags] = _run(study, run_script, culprit, setting, tags, whole.module.instruction_count)
         found = tried.get(tags)
         return found if isinstance(found, Reproducer) and found.slow_ms >= goal * found.fast_ms else None
 
@@ -86,7 +93,8 @@ def reproduce(study: Study, say: Say) -> Reproducer:
     why = last if isinstance(last, str) else f"it measured {last.slow_ms:.3g} ms against {last.fast_ms:.3g} ms"
     raise HloprobeError(
         f"Even the whole module does not show the regression here, with JAX alone and invented inputs: {why}\n"
-        "Run this on the machine that measured the run, or attach its report and dumps to the bug instead."
+        "Run this on the machine that measured the run, give --python an interpreter with its version of JAX, or attach"
+        " its report and dumps to the bug instead."
     )
 
 
@@ -117,7 +125,9 @@ def _unoptimized(study: Study, setting: str, culprit: Culprit) -> Program:
     return Program(module, culprit.comparison.diff.before.program.tags)
 
 
-def _run(study: Study, culprit: Culprit, setting: Setting, tags: frozenset[str], original: int) -> Reproducer | str:
+def _run(
+    study: Study, run_script: Runner, culprit: Culprit, setting: Setting, tags: frozenset[str], original: int
+) -> Reproducer | str:
     files, size = {}, 0
     for name, source in [
         ("module.hlo", BASELINE),
@@ -134,7 +144,7 @@ def _run(study: Study, culprit: Culprit, setting: Setting, tags: frozenset[str],
     with tempfile.TemporaryDirectory() as folder:
         for name, text in files.items():
             Path(folder, name).write_text(text, encoding="utf-8")
-        done = run_script(study, folder, "--write-hlo")
+        done = run_script(folder, "--write-hlo")
         times = re.findall(r"([\d.]+) ms", done.stdout)
         if done.returncode or len(times) != 2:
             return last_words(done.stderr, 2) or f"the script ended with status {done.returncode}"
@@ -146,14 +156,24 @@ def _run(study: Study, culprit: Culprit, setting: Setting, tags: frozenset[str],
 
 def script_from(study: Study, template: str, values: dict[str, object]) -> str:
     script = (resources.files("hloprobe.execute") / template).read_text(encoding="utf-8")
-    inherited = re.sub(r"--xla_dump\S*\s*", "", study.run.results[BASELINE].xla_flags).strip()
+    inherited = xla_flags.without_paths(study.run.results[BASELINE].xla_flags)
     return re.sub(r"@(\w+)@", lambda slot: json.dumps((values | {"BASE_FLAGS": inherited})[slot[1]]), script)
 
 
-def run_script(study: Study, folder: str, *arguments: str) -> subprocess.CompletedProcess[str]:
-    python = study.run.header.pythons[0]
+def script_runner(run: RunFolder, python: str | None) -> Runner:
+    """The script gets the run's flags, so those must be allowed."""
+    allowed, recorded = trust.Trust(run), run.header.pythons[0]
+    baseline = run.results[BASELINE].xla_flags if BASELINE in run.results else ""
+    ours = {known.flag for known in run.platform.known_flags}
+    own = [flag for setting in run.header.settings for flag in setting.flags if flag not in ours]
+    allowed.require(trust.flags([*xla_flags.words(xla_flags.without_paths(baseline)), *own]))
+    is_usable = allowed.allows(trust.interpreter(recorded)) and shutil.which(recorded)
+    return partial(_run_script, workloads.interpreter(python or (recorded if is_usable else None)))
+
+
+def _run_script(python: str, folder: str, *arguments: str) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        [python if os.path.exists(python) else sys.executable, "repro.py", *arguments],
+        [python, "repro.py", *arguments],
         cwd=folder,
         env={**offline_variables(), **os.environ, "XLA_FLAGS": ""},
         capture_output=True,

@@ -1,6 +1,7 @@
 """Starts the workers of one run, each with its setting's interpreter, variables and flags."""
 
 import logging
+import os
 import re
 import shutil
 import threading
@@ -16,6 +17,7 @@ from hloprobe.execute.examining import References
 from hloprobe.execute.limits import Limits
 from hloprobe.execute.processes import Nursery, Worker, WorkerFailed
 from hloprobe.execute.room import Crowded, Room
+from hloprobe.execute.trust import Trust
 from hloprobe.interventions.base import LIBTPU_VARIABLE
 from hloprobe.platforms import tpu
 from hloprobe.run.folder import RunFolder, write_whole
@@ -37,8 +39,10 @@ def offline_variables(is_target: bool = False) -> dict[str, str]:
 
 
 class Workers:
-    def __init__(self, run: RunFolder, environment: Mapping[str, str]) -> None:
-        self.run, self.limits = run, Limits(run.header.options)
+    def __init__(self, run: RunFolder, environment: Mapping[str, str], trust: Trust | None = None) -> None:
+        """Without `trust`, the run is one that this user's own command has handed over."""
+        self.run, self.limits, self.trust = run, Limits(run.header.options), trust
+        self.may_run_the_workload = trust is None or trust.allows_the_workload
         self.scratch = run.path.resolve() / "scratch"
         self.room = Room(run, environment)
         self.kept: Worker | None = None  # The one that compiled the baseline, if it was to be kept.
@@ -64,7 +68,7 @@ class Workers:
 
     def for_another(self, run: RunFolder) -> "Workers":
         """For a run inside this one's scratch folder. They fork from the same interpreters, and end with these."""
-        other = Workers(run, self._environment)
+        other = Workers(run, self._environment, self.trust)
         other._nurseries, other._lock = self._nurseries, self._lock
         other.scratch.mkdir()
         return other
@@ -94,8 +98,9 @@ class Workers:
                     **logs,
                 }
                 whole["XLA_FLAGS"] = header.xla_flags
+                directory = header.directory if self.may_run_the_workload else os.getcwd()
                 _log.debug("starting %s for %s, with %s", python, framework or "a capture", variables or "no variables")
-                self._nurseries[key] = Nursery(python, preload, whole, header.directory, self.scratch)
+                self._nurseries[key] = Nursery(python, preload, whole, directory, self.scratch)
             return self._nurseries[key]
 
     def spawn(self, setting: Setting, extra_flags: Iterable[str] = ()) -> Worker:

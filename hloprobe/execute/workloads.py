@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hloprobe.dump.unpacking import unpacked
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import hlo_workloads
 from hloprobe.worker.sources import EXAMPLE
@@ -23,7 +24,7 @@ def named(workload: str, module: str | None = None, inputs: str | None = None) -
     where, name = workload, "workload"
     if not os.path.exists(workload) and (split := re.fullmatch(r"(.+):(\w+)", workload)):
         where, name = split[1], split[2]
-    path = Path(where).expanduser()
+    path = unpacked(Path(where).expanduser())
     inputs = inputs and os.path.abspath(inputs)
     if (path / "saved_model.pb").is_file():
         return {"kind": "saved_model", "path": os.path.abspath(path), "signature": module, "inputs": inputs}

@@ -8,7 +8,7 @@ from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.numerics import Diagnosis
 from hloprobe.dump.logs import last_words
 from hloprobe.errors import HloprobeError
-from hloprobe.execute.reproducing import run_script, script_from
+from hloprobe.execute.reproducing import Runner, script_from
 from hloprobe.run.folder import RunFolder, write_whole
 
 
@@ -20,7 +20,7 @@ class WrongResult:
     has_users_data: bool
 
 
-def reproduce(run: RunFolder, study: Study, diagnosis: Diagnosis) -> WrongResult:
+def reproduce(run: RunFolder, study: Study, diagnosis: Diagnosis, run_script: Runner) -> WrongResult:
     narrowed, kept = diagnosis.examination.narrowed, run.reproducer_path(diagnosis.examination.unit)
     if narrowed is None or not (kept / "module.mlir").is_file():
         raise HloprobeError(f"{kept} has lost the ops that go wrong. Run `hloprobe numerics` again.")
@@ -30,10 +30,11 @@ def reproduce(run: RunFolder, study: Study, diagnosis: Diagnosis) -> WrongResult
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
             write_whole(Path(folder, name), data)
-        done = run_script(study, folder)
+        done = run_script(folder)
     if done.returncode or "default options: as expected" in done.stdout:
         why = last_words(done.stderr, 2) if done.returncode else "its results are as expected"
         raise HloprobeError(
-            f"These ops do not go wrong here, with JAX alone: {why}\nRun this on the machine that measured the run."
+            f"These ops do not go wrong here, with JAX alone: {why}\n"
+            "Run this on the machine that measured the run, or give --python an interpreter with its version of JAX."
         )
     return WrongResult(diagnosis, files, done.stdout, narrowed.reproducer != "invented")

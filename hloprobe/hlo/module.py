@@ -104,6 +104,8 @@ class Module:
     entry: Computation
     # stack_frame_id -> (frame, id of its caller's frame)
     stack_frames: dict[int, tuple[Frame, int]] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()  # Computations that it calls and its text lacks.
+    notes: tuple[str, ...] = ()  # What else the text left unsaid.
 
     def __repr__(self) -> str:
         return f"<HLO module {self.name}>"

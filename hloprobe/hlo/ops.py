@@ -19,6 +19,9 @@ CALLING_ATTRIBUTES = (
     "scatter",
 )
 
+# Stands for the body of a computation that a fragment lacks.
+MISSING = "missing"
+
 TRANSCENDENTAL = _words(
     "sine cosine tan tanh exponential exponential-minus-one log log-plus-one logistic power erf"
     " atan2 cbrt acos acosh asin asinh atanh cosh sinh"
@@ -51,4 +54,10 @@ COLLECTIVES = frozenset(
         "all-reduce all-gather reduce-scatter all-to-all ragged-all-to-all collective-permute collective-broadcast"
     )
     for half in ("", "-start", "-done")
+)
+KNOWN = (ELEMENTWISE | FREE | CONTROL_FLOW | MOVING | COLLECTIVES) | _words(
+    "async-done async-update batch-norm-grad batch-norm-inference batch-norm-training cholesky convolution custom-call"
+    " dot dynamic-reshape fft fusion get-dimension-size infeed mulhi outfeed ragged-dot recv recv-done reduce"
+    " reduce-window rng rng-bit-generator rng-get-and-update-state scaled-dot scan scatter select-and-scatter send"
+    " send-done set-dimension-size sort stochastic-convert topk triangular-solve"
 )

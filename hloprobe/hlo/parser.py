@@ -2,35 +2,35 @@
 
 import gc
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from graphlib import CycleError, TopologicalSorter
-from typing import NoReturn, TypeVar
 
-from hloprobe.errors import HloprobeError
-from hloprobe.hlo import syntax
-from hloprobe.hlo.module import Computation, Frame, Instruction, Module
-from hloprobe.hlo.ops import CALLING_ATTRIBUTES, SHAPE_PRESERVING
-from hloprobe.hlo.shapes import parse_shape
-from hloprobe.hlo.syntax import COMMENT, NAME, SPACE, STRING, grammar, read_attributes, unquote
+from hloprobe.hlo.computations import Computations
+from hloprobe.hlo.cursor import WHOLE, Cursor
+from hloprobe.hlo.module import Computation, Frame, Module
+from hloprobe.hlo.syntax import LOOSE, SPACE, START, STRING, grammar, read_attributes, unquote
 
-T = TypeVar("T")
-
-_SPACE = re.compile(SPACE, re.S)
 _HEADER = re.compile(rf"{SPACE}HloModule\s++([^\s,]++)", re.S)
-_CLOSE = re.compile(rf"{SPACE}\}}", re.S)
 _TABLE = re.compile(rf"{SPACE}(FileNames|FunctionNames|FileLocations|StackFrames)(?=\s++\d|\s*\n)", re.S)
 _ROW = re.compile(rf"{SPACE}(\d++)\s++({STRING}|\{{[^{{}}]*+\}})", re.S)
-_CALLS = re.compile(rf"(?:{'|'.join(CALLING_ATTRIBUTES)})\s*=")
-_NAMES = re.compile(rf"{NAME}(?:#\d+)*")
-_OPERAND_NOISE = re.compile(rf"{COMMENT}|\w+\[[^\]]*\](?:\{{[^{{}}]*\}})?", re.S)
-_UNKNOWN_SHAPE = parse_shape("opaque[]")
+_OPENER = re.compile(r"ENTRY\b|%[\w.\-]++\s*+[({]|[,}]")
+_LAST_INSTRUCTION = re.compile(r"^[ \t]*+(?:ROOT )?%?[\w.\-]++ = [^\n]*+\s*+\}", re.M)
+_BODY = re.compile(rf"{SPACE}(?:ROOT\s++)?%?[\w.\-]++{SPACE}=", re.S)
+_SEPARATOR = "// -----"  # Between the modules of one of XLA's tests.
 
 
 def parse(text: str, origin: str = "<text>") -> list[Module]:
-    """Every module in the text, or an error that gives `origin`, the line and the cause."""
+    """Every module in the text, or an error that gives `origin`, the line and the cause. Other text is skipped."""
+    cursor, modules = Cursor(text, origin), []
     with paused_gc():
-        return _Parser(text, origin).modules()
+        if not START.search(text) and (first := LOOSE.search(text)):
+            return [_loose(cursor, first)]
+        while not cursor.ended():
+            if module := _module(cursor):
+                modules.append(module)
+    if not modules:
+        cursor.fail(cursor.at, "the text ends before any computation, so it looks truncated", WHOLE)
+    return modules
 
 
 @contextmanager
@@ -45,176 +45,118 @@ def paused_gc() -> Iterator[None]:
             gc.enable()
 
 
-class _Parser:
-    def __init__(self, text: str, origin: str) -> None:
-        self.text, self.origin, self.at = text, origin, 0
+def _module(cursor: Cursor) -> Module | None:
+    """None for text with no computation before the next header."""
+    header, attributes = cursor.take(_HEADER), dict[str, str]()
+    if header:
+        attributes, cursor.at = read_attributes(cursor.text, cursor.at)
+    frames, computations = _stack_frames(cursor), Computations(cursor)
+    entry, last, stray, has_signatures = None, None, None, False
+    while True:
+        before = cursor.at
+        if cursor.ended() or _HEADER.match(cursor.text, cursor.at):
+            break
+        if last and _SEPARATOR in cursor.text[before : cursor.at] and (entry or not header):
+            break
+        start = grammar().computation.match(cursor.text, cursor.at) or _deep_opener(cursor)
+        if start is None or not (start[1] or start[3] or _BODY.match(cursor.text, start.end())):
+            stray = _skip(cursor) or stray
+            frames = frames or _stack_frames(cursor)
+            continue
+        if start[2] in computations.by_name or (start[1] and entry):
+            if not header and (entry or start[2] == (last and last.name)):
+                break  # Another module without a header.
+            cursor.fail(start.start(2), f"`{start[2]}` is a second computation of that name or role")
+        cursor.at, has_signatures = start.end(), has_signatures or bool(start[3])
+        last = computations.read(start[2])
+        cursor.at = read_attributes(cursor.text, cursor.at)[1]
+        entry = last if start[1] else entry
+    ordered = computations.linked()
+    if stray and (computations.missing or (last and not entry)):
+        cause = "this instruction is in no computation, whose first line is missing or damaged"
+        cursor.fail(stray.start(), cause, "Copy that computation whole, or leave it out.")
+    layout = attributes.get("entry_computation_layout")
+    # Hand-written HLO may leave ENTRY out; XLA's printer never does.
+    if entry is None and layout and (last is None or has_signatures or not _fits(last, layout)):
+        cursor.fail(cursor.at, "the module has no ENTRY computation, so it looks truncated", WHOLE)
+    if last is None:
+        return None
+    notes = _gaps(computations)
+    if entry is None:
+        called = {callee for c in ordered for i in c.instructions for callee in i.called}
+        *others, entry = [c for c in computations.by_name.values() if c not in called]
+        if others:
+            notes.append(f"it has no ENTRY, so `{entry.name}` is read as that, and not `{others[-1].name}`")
+    if stray:
+        notes.append(f"`{stray[0].split(' = ')[0].strip()}` is in no computation, and was left out")
+    name = header[1] if header else entry.name
+    return Module(name, attributes, ordered, entry, frames, tuple(computations.missing), tuple(notes))
 
-    def modules(self) -> list[Module]:
-        modules = [self.module()]
-        while not self.ended():
-            modules.append(self.module())
-        return modules
 
-    def module(self) -> Module:
-        header = self.take(_HEADER)
-        attributes: dict[str, str] = {}
-        if header:
-            attributes, self.at = read_attributes(self.text, self.at)
-        frames = self.stack_frames()
-        computations: dict[str, Computation] = {}
-        entry, printed_by_xla = None, "entry_computation_layout" in attributes
-        while not self.ended() and not _HEADER.match(self.text, self.at):
-            start = self.take(grammar().computation) or self.take(grammar(deep=True).computation)
-            if start is None:
-                self.fail_here("a computation, as `ENTRY main {`")
-            if start[2] in computations or (start[1] and entry):
-                self.fail(start.start(2), f"`{start[2]}` is a second computation of that name or role")
-            computations[start[2]] = self.computation(start[2])
-            printed_by_xla |= bool(header and start[3])
-            if start[1]:
-                entry = computations[start[2]]
-        ordered = self.link(computations)
-        if entry is None:
-            # Hand-written HLO may leave ENTRY out; XLA's printer never does.
-            called = {callee for c in ordered for i in c.instructions for callee in i.called}
-            outermost = [c for c in computations.values() if c not in called]
-            if printed_by_xla or len(outermost) != 1:
-                self.fail(self.at, "the module has no ENTRY computation, so it looks truncated")
-            entry = outermost[0]
-        return Module(header[1] if header else entry.name, attributes, ordered, entry, frames)
+def _deep_opener(cursor: Cursor) -> re.Match[str] | None:
+    """Deep patterns are slow to compile, so a line of prose should not need them."""
+    line = cursor.text[cursor.at : cursor.text.find("\n", cursor.at)]
+    return grammar(deep=True).computation.match(cursor.text, cursor.at) if "((" in line or "->" in line else None
 
-    def stack_frames(self) -> dict[int, tuple[Frame, int]]:
-        tables: dict[str, dict[int, str]] = {}
-        while title := self.take(_TABLE):
-            rows = tables.setdefault(title[1], {})
-            while row := self.take(_ROW):
-                rows[int(row[1])] = row[2]
 
-        def number(row: str, key: str) -> int:
-            found = re.search(rf"\b{key}\s*[=:]\s*(\d+)", row)
-            return int(found[1]) if found else 0
+def _skip(cursor: Cursor) -> re.Match[str] | None:
+    """Moves to the next HLO. Returns the end of a computation, if the text between holds one."""
+    if _OPENER.match(cursor.text, cursor.at):
+        cursor.fail_here("a computation, as `ENTRY main {`")
+    following = START.search(cursor.text, cursor.at + 1)
+    start, cursor.at = cursor.text.rfind("\n", 0, cursor.at) + 1, following.start() if following else len(cursor.text)
+    return _LAST_INSTRUCTION.search(cursor.text, start, cursor.at)
 
-        stack = tables.get("StackFrames", {})
-        # Some versions print every parent one too high, so that the first frame is its own parent.
-        shift = number(stack.get(1, ""), "parent_frame_id") == 1
-        frames = {}
-        for index, row_text in stack.items():
-            location = tables.get("FileLocations", {}).get(number(row_text, "file_location_id"), "")
-            file = tables.get("FileNames", {}).get(number(location, "file_name_id"))
-            if file:
-                frame = Frame(unquote(file), number(location, "line"))
-                frames[index] = frame, number(row_text, "parent_frame_id") - shift
-        return frames
 
-    def computation(self, name: str) -> Computation:
-        text, match = self.text, grammar().instruction.match
-        by_name: dict[str, Instruction] = {}
-        forward: list[tuple[Instruction, list[str]]] = []
-        root = None
-        while True:
-            found = match(text, self.at)
-            if found is None or text[found.end() : found.end() + 1] in ("{", "(", "[", '"'):
-                if self.take(_CLOSE):
-                    break
-                found = grammar(deep=True).instruction.match(text, self.at)
-                if found is None or text[found.end() : found.end() + 1] in ("{", "(", "[", '"'):
-                    self.fail_here("an instruction, as `name = f32[2] add(a, b)`")
-            is_root, own, shape_text, opcode, inside, attributes = found.groups()
-            self.at, offset = found.end(), found.start(2)
-            if own in by_name:
-                self.fail(offset, f"`{own}` is defined twice in `{name}`")
-            try:
-                shape = parse_shape(shape_text) if shape_text else _UNKNOWN_SHAPE
-            except ValueError as error:
-                self.fail(offset, str(error))
-            if opcode == "constant" or opcode == "parameter":
-                instruction = Instruction(own, shape, opcode, inside.strip(), attributes, offset)
-                if opcode == "parameter" and not instruction.literal.isdecimal():
-                    self.fail(offset, f"parameter `{own}` has no number")
-            else:
-                instruction = Instruction(own, shape, opcode, "", attributes, offset)
-                if "[" in inside or "/" in inside:
-                    inside = _OPERAND_NOISE.sub(" ", inside)
-                names = _NAMES.findall(inside)
-                for operand in names if "#" in inside else ():
-                    self.element(operand, by_name, offset)
-                try:
-                    instruction.operands = tuple([by_name[operand] for operand in names])
-                except KeyError:
-                    forward.append((instruction, names))
-            if not shape_text:
-                if opcode not in SHAPE_PRESERVING or not instruction.operands:
-                    self.fail(offset, f"`{own}` has no shape; write it as `{own} = f32[2] {opcode}(...)`")
-                instruction.shape = instruction.operands[-1].shape
-            by_name[own] = instruction
-            if is_root:
-                root = instruction
-        self.at = read_attributes(text, self.at)[1]
-        if not by_name:
-            self.fail(self.at, f"computation `{name}` is empty")
-        instructions = list(by_name.values())
-        root = root or instructions[-1]
-        for instruction, names in forward:
-            if missing := [operand for operand in names if operand not in by_name]:
-                self.fail(instruction.offset, f"operand `{missing[0]}` is not defined in `{name}`")
-            instruction.operands = tuple(by_name[operand] for operand in names)
-        if forward:
-            instructions = self.sorted(instructions, lambda i: i.operands, forward[0][0].offset)
-        return Computation(name, instructions, root)
+def _loose(cursor: Cursor, first: re.Match[str]) -> Module:
+    """Instructions with no computation around them. One alone may lack even its name, as in a profile."""
+    cursor.at = first.start()
+    if not first[1]:
+        cursor.text = f"{cursor.text[: cursor.at]}root = {cursor.text[cursor.at :]}"
+    computations = Computations(cursor)
+    entry = computations.read("fragment", is_loose=True)
+    if following := LOOSE.search(cursor.text, cursor.at):
+        cursor.fail(following.start(), "other text stands between these instructions", "Remove it.")
+    ordered = computations.linked()
+    notes = "these instructions have no computation around them, so what they use is read as their parameters"
+    return Module("fragment", {}, ordered, entry, {}, tuple(computations.missing), (notes, *_gaps(computations)))
 
-    def element(self, written: str, by_name: dict[str, Instruction], offset: int) -> Instruction | None:
-        """Newer versions write a get-tuple-element inside its user, as `tuple#1`."""
-        if written in by_name or "#" not in written:
-            return by_name.get(written)
-        outer, _, index = written.rpartition("#")
-        whole = self.element(outer, by_name, offset) if written.count("#") <= syntax.MAX_NESTING else None
-        if whole is None or len(index) > 9 or int(index) >= len(whole.shape.parts):
-            self.fail(offset, f"operand `{written}` is no element of a tuple defined above it")
-        name, shape = f"{whole.name}.element{index}", whole.shape.parts[int(index)]
-        by_name[written] = Instruction(name, shape, "get-tuple-element", "", f", index={index}", offset, (whole,))
-        return by_name[written]
 
-    def link(self, computations: dict[str, Computation]) -> list[Computation]:
-        callees: dict[Computation, list[Computation]] = {}
-        in_order = True
-        for computation in computations.values():
-            own: list[Computation] = []
-            for instruction in computation.instructions:
-                if instruction.attribute_text and _CALLS.search(instruction.attribute_text):
-                    written = (instruction.attributes.get(key, "") for key in CALLING_ATTRIBUTES)
-                    names = _NAMES.findall(" ".join(written))
-                    if missing := [name for name in names if name not in computations]:
-                        self.fail(instruction.offset, f"computation `{missing[0]}` is not in the file")
-                    instruction.called = tuple(computations[name] for name in names)
-                    own += instruction.called
-            in_order = in_order and all(callee in callees for callee in own)
-            callees[computation] = own
-        return list(callees) if in_order else self.sorted(callees, callees.__getitem__, self.at)
+def _gaps(computations: Computations) -> list[str]:
+    notes = []
+    if missing := computations.missing:
+        lacks = "1 computation is" if len(missing) == 1 else f"{len(missing)} computations are"
+        names = ", ".join(f"`{name}`" for name in missing[:3]) + (", ..." if len(missing) > 3 else "")
+        notes.append(f"{lacks} missing ({names}), and counted as one unknown op each")
+    if computations.has_unknown_shapes:
+        notes.append("some shapes are not written, so those values count as no bytes and no work")
+    return notes
 
-    def sorted(self, nodes: Iterable[T], needs: Callable[[T], Iterable[T]], at: int) -> list[T]:
-        try:
-            return list(TopologicalSorter({node: needs(node) for node in nodes}).static_order())
-        except CycleError as error:
-            self.fail(at, f"`{error.args[1][0].name}` depends on itself")
 
-    def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        found = pattern.match(self.text, self.at)
-        if found:
-            self.at = found.end()
-        return found
+def _fits(computation: Computation, layout: str) -> bool:
+    shapes = "".join(i.shape.logical for i in (*computation.parameters, computation.root))
+    return re.findall(r"\w+\[.*?\]", shapes) == re.findall(r"\w+\[.*?\]", layout.replace(" ", ""))
 
-    def ended(self) -> bool:
-        self.take(_SPACE)
-        return self.at >= len(self.text)
 
-    def fail_here(self, expected: str) -> NoReturn:
-        if self.ended() or "\n" not in self.text[self.at :].rstrip():
-            self.fail(self.at, "the text ends in the middle of the module, so it looks truncated")
-        line = self.text[self.at : self.text.find("\n", self.at)]
-        if re.search(rf"[({{\[]{{{syntax.MAX_NESTING}}}", line):
-            self.fail(self.at, f"brackets are nested beyond the limit of {syntax.MAX_NESTING}")
-        self.fail(self.at, f"expected {expected}, with balanced brackets, but found `{line[:80]}`")
+def _stack_frames(cursor: Cursor) -> dict[int, tuple[Frame, int]]:
+    tables: dict[str, dict[int, str]] = {}
+    while title := cursor.take(_TABLE):
+        rows = tables.setdefault(title[1], {})
+        while row := cursor.take(_ROW):
+            rows[int(row[1])] = row[2]
 
-    def fail(self, at: int, cause: str) -> NoReturn:
-        line = self.text.count("\n", 0, min(at, len(self.text.rstrip()))) + 1
-        raise HloprobeError(f"{self.origin}:{line}: {cause}. Copy or dump the file again, whole.")
+    def number(row: str, key: str) -> int:
+        found = re.search(rf"\b{key}\s*[=:]\s*(\d+)", row)
+        return int(found[1]) if found else 0
+
+    stack = tables.get("StackFrames", {})
+    # Some versions print every parent one too high, so that the first frame is its own parent.
+    shift = number(stack.get(1, ""), "parent_frame_id") == 1
+    frames = {}
+    for index, row_text in stack.items():
+        location = tables.get("FileLocations", {}).get(number(row_text, "file_location_id"), "")
+        file = tables.get("FileNames", {}).get(number(location, "file_name_id"))
+        if file:
+            frame = Frame(unquote(file), number(location, "line"))
+            frames[index] = frame, number(row_text, "parent_frame_id") - shift
+    return frames

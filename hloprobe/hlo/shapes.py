@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 _TOKEN = re.compile(
-    r"/\*.*?\*/|(?P<dtype>\w+)\[(?P<dims>[^\]]*)\](?:\s*(?P<layout>\{(?:[^{}]|\{[^{}]*\})*\}))?"
+    r"/\*.*?\*/|//[^\n]*|(?P<dtype>\w+)\[(?P<dims>[^\]]*)\](?:\s*(?P<layout>\{(?:[^{}]|\{[^{}]*\})*\}))?"
     r"|(?P<open>b?\()|(?P<close>\))|[\s,]+|(?P<junk>.)",
     re.S,
 )
@@ -73,6 +73,10 @@ def _array(dtype: str, written: str, layout: str) -> Shape:
     logical = f"{dtype}[{written.replace(' ', '')}]"
     size = (elements * bits + 7) // 8
     return Shape(dtype, tuple(dims), layout, (), elements, size, logical, logical + layout)
+
+
+# Of a value whose shape the text does not give.
+UNKNOWN = Shape("unknown", (), "", (), 0, 0, "", "")
 
 
 def _tuple(parts: list[Shape]) -> Shape:

@@ -13,6 +13,18 @@ COMMENT = r"/\*.*?\*/|//[^\n]*+"
 SPACE = rf"\s*+(?:(?>{COMMENT})\s*+)*+"
 NAME = r"[\w.\-]++"
 
+# Where HLO starts among other text: a header, a table of sources, or a computation and its first instruction.
+START = re.compile(
+    r"HloModule[ \t]++[^\s,]++[ \t\r]*+(?:,|$|//|ENTRY\b|%?[\w.\-]++\s*+[({])|^FileNames\n1 "
+    rf"|(?:^|(?<=R\"\())[ \t]*+(?:ENTRY\s++)?%?{NAME}[ \t]*+(?:\((?=[^\n]*->)[^\n]*|\n[ \t]*+)?\{{"
+    rf"\s*+(?://[^\n]*+\s*+)*+(?:ROOT\s++)?%?{NAME}\s*+=\s*+(?:\(|{NAME}[\[(])",
+    re.M,
+)
+# An instruction by itself, with its name or without.
+LOOSE = re.compile(
+    rf"^[ \t]*+((?:ROOT )?%?{NAME} = )?(?:[a-z]\w*+\[[\d,<=? ]*+\]\S*+|\(+[a-z]\w*+\[[^\n=]*\)) [a-z\-]++\(", re.M
+)
+
 
 def _contents(depth: int) -> str:
     """What stands between a pair of brackets."""
@@ -28,7 +40,8 @@ class Grammar:
 
     def __init__(self, depth: int) -> None:
         inside = _contents(depth)
-        value = rf"(?:[^\s,()\[\]{{}}\"/]++|{STRING}|[(\[{{]{inside}[)\]}}]|(?<=\d),(?=\d)|[ ]++(?=[(\[{{]))++"
+        gap = r"[ ]++(?=[(\[{])|(?<=\])[ ]++(?=[-+\d]|true|false|inf|nan)"  # The second as in `literal=s32[] 1`.
+        value = rf"(?:[^\s,()\[\]{{}}\"/]++|{STRING}|[(\[{{]{inside}[)\]}}]|(?<=\d),(?=\d)|{gap})++"
         attributes = rf"(?:{SPACE},{SPACE}{NAME}{SPACE}={SPACE}{value})*+"
         array = r"\w++\[[^\]\n]*+\]"
         layout = r"\{(?:[^{}\n]++|\{[^{}\n]*+\})*+\}"
@@ -40,7 +53,7 @@ class Grammar:
         )
         self.attribute = re.compile(rf"{SPACE},{SPACE}({NAME}){SPACE}={SPACE}({value})", re.S)
         self.computation = re.compile(
-            rf"{SPACE}(ENTRY\s++)?%?({NAME}){SPACE}"
+            rf"{SPACE}(ENTRY\s{SPACE})?%?({NAME}){SPACE}"
             rf"(\({inside}\){SPACE}->{SPACE}(?:{array}(?:\{{[\d,]*+(?::[^{{}}\n]*+)?\}})?|\({inside}\)))?"
             rf"{SPACE}\{{",
             re.S,

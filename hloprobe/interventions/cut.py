@@ -1,4 +1,7 @@
 from dataclasses import replace
+from typing import Annotated
+
+import msgspec
 
 from hloprobe.interventions.base import Audience, Intervention, Recipe
 
@@ -8,7 +11,7 @@ class Cut(Intervention, frozen=True, tag="cut"):
 
     only_changes_code = True
     unit: str
-    ops: tuple[str, ...]
+    ops: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     place: str
     update: str = ""  # A later op whose buffer goes behind the barrier too, so that it waits for these reads.
     label: str = ""  # What --cut takes to name it.

@@ -37,6 +37,8 @@ CARDS = {
 }
 TPUS = {"tpu:v4": "v4:2x2x1", "tpu:v5e": "v5e:2x2", "tpu:v5p": "v5p:2x2x1", "tpu:v6e": "v6e:2x2"}
 _TPU_CHIPS, _MAX_CARDS = 4, 72
+# All that a target sets.
+VARIABLES = ("JAX_PLATFORMS", "JAX_NUM_CPU_DEVICES")
 
 # Without one of these the compiler crashes, or silently makes other fusions.
 _REQUIRED = (

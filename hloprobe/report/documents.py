@@ -19,7 +19,11 @@ from hloprobe.run.records import BASELINE
 
 
 def show_document(opened: Opened) -> Row:
-    return {"modules": [module_row(entry) for entry in opened.entries], "errors": opened.problems}
+    return {
+        "modules": [module_row(entry) for entry in opened.entries],
+        "errors": opened.problems,
+        "warnings": opened.notes,
+    }
 
 
 def module_row(entry: Entry, with_kernels: bool = True) -> Row:
@@ -86,6 +90,7 @@ def diff_document(found: DumpDiff) -> Row:
         "memory_changes": list(filter(None, itertools.starmap(growth_row, found.pairs))),
         "culprits": [rows.culprit_row(culprit) for culprit in found.culprits],
         "errors": found.before.problems + found.after.problems,
+        "warnings": found.before.notes + found.after.notes,
     }
 
 

@@ -13,6 +13,7 @@ from hloprobe.report.rows import Row
 from hloprobe.report.terminal_profile import findings_text
 from hloprobe.report.terminal_runs import notes
 from hloprobe.report.text import clipped, table
+from hloprobe.run.xla_flags import without_paths
 
 if TYPE_CHECKING:
     from hloprobe.execute.reproducing import Reproducer
@@ -122,7 +123,7 @@ def bug_report(study: Study, found: "Reproducer") -> str:
         else f"`{found.setting.name}`" + (" disabled" if found.setting.disabled else "")
     )
     versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
-    flags = re.sub(r"--xla_dump\S*\s*", "", outcome.result.xla_flags if outcome.result else "").strip()
+    flags = without_paths(outcome.result.xla_flags if outcome.result else "")
     lines = [
         (
             f"# XLA:{environment.platform.upper()}:"

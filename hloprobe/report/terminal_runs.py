@@ -195,7 +195,7 @@ def notes(warnings: list[str]) -> list[str]:
 
 
 def fusion_changes(document: Row, row: Row) -> str:
-    if not row["hlo"]:
+    if not (row["hlo"] and document["baseline"].get("hlo")):
         return ""
     kinds = Counter(change["kind"] for change in row["changes"])
     summary = some([f"{number} {kind}" for kind, number in kinds.most_common()], 2) or "none changed"

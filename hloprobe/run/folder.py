@@ -4,7 +4,8 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,7 @@ import msgspec
 from hloprobe.dump.folder import DumpedModule, scan
 from hloprobe.errors import HloprobeError, remedy_for
 from hloprobe.hlo.module import Module
-from hloprobe.run import migrations
+from hloprobe.run import checks, migrations
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, FORMAT, Capture, Header, Numerics, Result, Round, SourceOp
 
@@ -31,6 +32,7 @@ class RunFolder(Measurements):
             raise HloprobeError(
                 f"{path} is not a run: it has no run.json. Give the folder that `hloprobe sweep` wrote."
             )
+        checks.check_stays_inside(path)
         super().__init__(_header(path), path)
         self.captures = {
             int(p.parent.name): c for p, c in self._all("captures/*/capture.json", Capture) if p.parent.name.isdecimal()
@@ -39,6 +41,8 @@ class RunFolder(Measurements):
         self.rounds = [found for _, found in self._all("rounds/*.json", Round)]
         self.sources = next((s for _, s in self._all("sources.json", dict[str, str])), {})
         self.numerics = next((found for _, found in self._all("numerics.json", Numerics)), Numerics())
+        self._check_captures()
+        self._leave_out_strays()
 
     @staticmethod
     def check_unused(path: Path) -> None:
@@ -103,7 +107,12 @@ class RunFolder(Measurements):
 
     def manifest(self, capture: int) -> dict[str, Any]:
         if capture not in self.manifests:
-            self.manifests[capture] = _read(self.capture_path(capture) / "capture.json", dict[str, Any])
+            path = self.capture_path(capture) / "capture.json"
+            self.manifests[capture] = _read(path, dict[str, Any])
+            try:
+                checks.check_source(self.manifests[capture].get("source"))
+            except msgspec.ValidationError as error:
+                raise _damaged(path, error) from None
         return self.manifests[capture]
 
     def holds_inputs(self, capture: int) -> bool:
@@ -120,7 +129,7 @@ class RunFolder(Measurements):
         super().add_capture(number, manifest)
 
     def adopt_capture(self, other: Measurements) -> int:
-        shutil.copytree(other.path / "captures" / "0", self.capture_path(len(self.header.pythons)))
+        copy_run(other.path / "captures" / "0", self.capture_path(len(self.header.pythons)))
         return super().adopt_capture(other)
 
     def add_sources(self, sources: dict[str, str]) -> None:
@@ -139,6 +148,23 @@ class RunFolder(Measurements):
     def set_numerics(self, numerics: Numerics) -> None:
         write_json(self.path / "numerics.json", numerics)
         super().set_numerics(numerics)
+
+    def _check_captures(self) -> None:
+        """A capture that nothing rests on yet can be made again."""
+        planned = {setting.capture for setting in self.header.settings}
+        for number in sorted(planned | ({0} if planned or self.results or self.rounds else set())):
+            if not 0 <= number < len(self.header.pythons):
+                raise _damaged(self.path / "run.json", f"it has no interpreter for capture {number}")
+            if number not in self.captures:
+                self.captures[number] = _read(self.capture_path(number) / "capture.json", Capture)
+
+    def _leave_out_strays(self) -> None:
+        """Records of settings that the header does not plan, which only damage can make."""
+        planned = {setting.name for setting in self.header.settings}
+        if self.results and BASELINE not in planned:
+            raise _damaged(self.path / "run.json", "it plans no baseline")
+        for name in set(self.results) - planned:
+            self.damage.append(f"the result of `{self.results.pop(name).setting}`")
 
     def _all(self, pattern: str, kind: type[T]) -> Iterator[tuple[Path, T]]:
         for path in sorted(self.path.glob(pattern)):
@@ -162,6 +188,17 @@ def locked(path: Path) -> Iterator[None]:
                 f"Another hloprobe command is writing {path}. Wait for it, or choose another folder with -o."
             ) from None
         yield
+
+
+def copy_run(source: Path, copy: Path, without: Iterable[str] = ()) -> None:
+    """The copy can be written, even if the run cannot."""
+    try:
+        ignored = shutil.ignore_patterns("scratch", "lock", *without)
+        shutil.copytree(source, copy, ignore=ignored, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        for folder, _, _ in os.walk(copy):
+            os.chmod(folder, os.stat(folder).st_mode | stat.S_IRWXU)
+    except OSError as error:
+        raise cannot_write(copy, error) from None
 
 
 def write_json(path: Path, value: object) -> None:
@@ -191,7 +228,10 @@ def _header(path: Path) -> Header:
     if isinstance(number := written.get("format"), int) and number > FORMAT:
         raise HloprobeError(f"{path} has format {number}, and this hloprobe reads up to {FORMAT}. Upgrade hloprobe.")
     try:
-        return msgspec.convert(migrations.upgraded(written), Header)
+        header = msgspec.convert(migrations.upgraded(written), Header)
+        for source in [header.source, *filter(None, [header.other_source])]:
+            checks.check_source(source)
+        return header
     except msgspec.MsgspecError as error:
         raise _damaged(path / "run.json", error) from None
 
@@ -203,5 +243,5 @@ def _read(path: Path, kind: type[T]) -> T:
         raise _damaged(path, error) from None
 
 
-def _damaged(path: Path, error: Exception) -> HloprobeError:
+def _damaged(path: Path, error: Exception | str) -> HloprobeError:
     return HloprobeError(f"{path} is damaged ({error}). Copy the run again, or start a new one.")

@@ -6,15 +6,21 @@ A change here raises FORMAT, and `migrations` brings earlier runs up to it.
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import msgspec
 
 from hloprobe.dump.logs import PassRecord
-from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, recipe_of
+from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, Variable, recipe_of
 from hloprobe.worker.evidence import Examination, Taps
 from hloprobe.worker.messages import DeviceLimits, Outputs
 
 FORMAT = 3
 BASELINE = "baseline"
+
+# It names a folder of the run, and so must not lead out of it.
+Id = Annotated[str, msgspec.Meta(pattern=r"\A[^./\\\x00][^/\\\x00]{0,200}\Z")]
+Seconds = Annotated[float, msgspec.Meta(gt=0, lt=1e9)]
 
 _recipe_of = lru_cache(maxsize=4096)(recipe_of)
 
@@ -43,6 +49,11 @@ class Setting:
     @property
     def flags(self) -> tuple[str, ...]:
         return self.recipe.flags
+
+    @property
+    def own_variables(self) -> list[tuple[str, str]]:
+        """Those whose names and values are in its record."""
+        return [(i.variable, i.value) for i in self.interventions if isinstance(i, Variable)]
 
     @property
     def cuts(self) -> tuple[Cut, ...]:
@@ -150,7 +161,7 @@ class Header:
     created: str
     machine: Machine
     source: dict[str, Any]
-    pythons: list[str]
+    pythons: Annotated[list[str], msgspec.Meta(min_length=1)]
     xla_flags: str  # The user's own.
     options: Options
     settings: list[Setting] = field(default_factory=list)
@@ -169,7 +180,7 @@ class Header:
 @dataclass(frozen=True)
 class Environment:
     python: str
-    versions: dict[str, str]
+    versions: Annotated[dict[str, str], msgspec.Meta(min_length=1)]
     platform: str
     device: str
     devices: int
@@ -185,13 +196,22 @@ class Parameter:
 class Unit:
     """A captured program. JAX compiles it to one module; TensorFlow's auto-clustering, to several."""
 
-    id: str
+    id: Id
     name: str
     calls: int
     parameters: tuple[Parameter, ...] = ()
     argument_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
     trace_seconds: float | None = None  # With lowering.
+    options: dict[str, Any] = field(default_factory=dict)  # As the function was compiled.
+
+    def __post_init__(self) -> None:
+        msgspec.convert(self.options.get("overrides", {}), dict[str, Any])
+
+    @property
+    def overrides(self) -> list[tuple[str, Any]]:
+        """Its `compiler_options`."""
+        return list(self.options.get("overrides", {}).items())
 
 
 @dataclass(frozen=True)
@@ -219,9 +239,9 @@ class Recompiled:
 
 @dataclass(frozen=True)
 class Capture:
-    framework: str
+    framework: Literal["jax", "tensorflow"]
     environment: Environment
-    units: tuple[Unit, ...]
+    units: Annotated[tuple[Unit, ...], msgspec.Meta(min_length=1)]
     live: str  # Why it cannot be replayed without the user's code, if so.
     env: dict[str, str]
     notes: tuple[str, ...]
@@ -257,9 +277,9 @@ class Status(StrEnum):
 
 @dataclass(frozen=True)
 class ModuleRecord:
-    id: str
+    id: Id
     name: str
-    unit: str
+    unit: Id
     fingerprint: str
     elided_constants: bool
 
@@ -299,10 +319,10 @@ class Samples:
     setting: str
     unit: str
     device: str
-    seconds: list[float]
+    seconds: list[Seconds]
     faults: list[float]
     # One value, on a platform with a device clock: how long the busiest device worked in a call, by a trace.
-    device_seconds: list[float] = field(default_factory=list)
+    device_seconds: list[Seconds] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

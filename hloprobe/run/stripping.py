@@ -1,23 +1,18 @@
 """Copies a run without the user's data, and optionally without their source."""
 
-import shutil
 from pathlib import Path
 
-from hloprobe.run.folder import RunFolder, cannot_write, is_run, write_json
+from hloprobe.run.folder import RunFolder, copy_run, is_run, write_json
 
 # The captured program holds the constants that the function closes over. A report is written anew.
-_DATA = ("inputs", "numerics", "taps.npz", "program.mlirbc", "library.pb", "report.html", "scratch", "lock")
+_DATA = ("inputs", "numerics", "taps.npz", "program.mlirbc", "library.pb", "report.html")
 _SOURCE = ("sources.json", "fix.patch")
 
 
 def strip(path: Path, output: Path, with_source: bool) -> None:
     RunFolder(path)
     RunFolder.check_unused(output)
-    try:
-        ignored = shutil.ignore_patterns(*_DATA, *(() if with_source else _SOURCE))
-        shutil.copytree(path, output, ignore=ignored, dirs_exist_ok=True)
-    except OSError as error:
-        raise cannot_write(output, error) from None
+    copy_run(path, output, [*_DATA, *(() if with_source else _SOURCE)])
     copy = RunFolder(output)
     for run in [copy, *([RunFolder(copy.undoing_path)] if is_run(copy.undoing_path) else [])]:
         for number in () if with_source else run.captures:

@@ -32,8 +32,8 @@ def check(context: Context, then: Study, max_slowdown: float | None, max_memory_
 def check_time(context: Context, earlier: Measurements, gate: gates.Gate, limit: float) -> None:
     """Times the earlier run's program beside today's, until the slowdown is on one side of the limit."""
     run = context.run
-    if obstacle := _obstacle(run, earlier):
-        gate.notes.append(f"Time was not compared, because {obstacle}.")
+    if why := obstacle(run, earlier):
+        gate.notes.append(f"Time was not compared, because {why}.")
         return
     [setting] = run.plan([Setting("earlier program", (OtherCapture(run.adopt_capture(earlier), same_outputs=False),))])
     compile_all(context, [setting])
@@ -41,7 +41,7 @@ def check_time(context: Context, earlier: Measurements, gate: gates.Gate, limit:
     gates.check_time(gate, outcomes(run)[setting.name], limit)
 
 
-def _obstacle(run: Measurements, earlier: Measurements) -> str | None:
+def obstacle(run: Measurements, earlier: Measurements) -> str | None:
     old, new = earlier.captures[0], run.captures[0]
     if not run.has_device:
         return "nothing runs for a --target"

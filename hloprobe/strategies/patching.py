@@ -27,6 +27,9 @@ def hand_over(context: Context, setting: Setting) -> float:
     run, study = context.run, Study(context.run)
     kind, setting = run.header.source["kind"], _promoted(context, setting)
     spellings = list(patches(study, setting)) if kind in ("function", "script") else []
+    if spellings and (why := context.executor.why_not_patched()):
+        run.note(why)
+        spellings = []
     # A script may take long and have side effects, so it runs again only for a gain that is sure.
     if (kind == "script" or not spellings) and not confirm(context, setting):
         return 0.0

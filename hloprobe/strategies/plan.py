@@ -9,6 +9,7 @@ from hloprobe.analysis.arguments import bound_parameters
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import AnyIntervention, Bind, DisablePasses, Donate, Flag, Threads, Variable
 from hloprobe.interventions.base import DISABLE_FLAG
+from hloprobe.run import xla_flags
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Objective, Options, Setting
 from hloprobe.strategies import cutting
@@ -85,11 +86,11 @@ def split(written: str) -> tuple[str, ...]:
 
 
 def _flags(written: str) -> list[str]:
-    given = ["--" + part.strip().lstrip("-") for part in re.split(r"\s+(?=--)", written.strip())]
+    given = xla_flags.as_typed(written)
     for flag in given:
         if not re.fullmatch(r"--\w+(=.*)?", flag):
             raise HloprobeError(f"`{written}` is not an XLA flag. Write it as --flag=--xla_cpu_enable_fast_math=true.")
-    return [re.sub(r"=([\"'])(.*)\1$", r"=\2", flag) for flag in given]
+    return given
 
 
 def _of_flags(given: list[str]) -> Setting:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -106,28 +105,6 @@ def nudged(arrays: Sequence[Array], seed: int) -> list[Array]:
             with np.errstate(all="ignore"):
                 bits += steps * (np.isfinite(flat) & (flat != np.rint(flat)))
     return made
-
-
-def read_inputs(path: str, types: Sequence[tuple[str, Sequence[int]]]) -> list[Array]:
-    """A size of -1 accepts any."""
-    remedy = "Write one array a parameter, in order: numpy.savez(FILE, a, b)."
-    try:
-        with np.load(path) as archive:
-            given = [archive[name] for name in archive.files]
-    except (OSError, ValueError, TypeError, EOFError, AttributeError, zipfile.BadZipFile) as error:
-        raise Refusal(f"Cannot read {path} as an .npz file ({error}). {remedy}") from None
-    if len(given) != len(types):
-        raise Refusal(f"{path} holds {len(given)} arrays, but the program takes {len(types)}. {remedy}")
-    arrays = []
-    for number, (array, (name, shape)) in enumerate(zip(given, types, strict=True)):
-        dtype = dtype_of(name)
-        fits = array.ndim == len(shape) and all(b in (a, -1) for a, b in zip(array.shape, shape, strict=True))
-        raw = array.dtype.kind == "V" and array.dtype.itemsize == dtype.itemsize  # How NumPy saves bfloat16.
-        if not fits or not (raw or array.dtype.kind in ("biu" if "int" in name else "biufc")):
-            found = f"{array.dtype}{list(array.shape)}"
-            raise Refusal(f"Array {number} of {path} is {found}, but the parameter is {name}{list(shape)}. {remedy}")
-        arrays.append(array.view(dtype) if raw else array.astype(dtype))
-    return arrays
 
 
 def default_tolerance(dtype: np.dtype[Any]) -> float:

@@ -74,6 +74,14 @@ class StartFramework(Message[dict[str, Any]]):
 
 
 @dataclass(frozen=True)
+class PrintProto(Message[None]):
+    """Writes the HloModuleProto in one file as text in another."""
+
+    proto: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Capture(Message[dict[str, Any]]):
     """Runs the workload, saves its programs in `folder`, and replies with their manifest."""
 

@@ -44,6 +44,7 @@ class Server:
         handlers: dict[type, Callable[[Any], Any]] = {
             messages.Describe: self._describe,
             messages.StartFramework: self._start_framework,
+            messages.PrintProto: self._print_proto,
             messages.Capture: self._capture,
             messages.Compile: self._compile,
             messages.MeasureLimits: self._measure_limits,
@@ -64,6 +65,11 @@ class Server:
 
     def _start_framework(self, message: messages.StartFramework) -> Json:
         return dict(_replay(message.framework).environment())
+
+    def _print_proto(self, message: messages.PrintProto) -> None:
+        from .jax.private import proto_text
+
+        Path(message.text).write_text(proto_text(Path(message.proto).read_bytes()), encoding="utf-8")
 
     def _capture(self, message: messages.Capture) -> Json:
         from .capture import capture

@@ -98,7 +98,8 @@ def recommend(study: Study, culprits: list[Culprit]) -> Recommendation | None:
     best, copy = max(_asked_for(study, offers) or offers, key=score)
     fixes = _fixes(study, best, culprits)
     if copy:
-        files = dict(study.run.manifest(copy.setting.capture)["source"].get("overlay", {}))
+        overlay = study.run.manifest(copy.setting.capture)["source"].get("overlay", {})
+        files = overlay if all(map(study.run.sources.get, overlay)) else {}
         return Recommendation(best, fixes, files, copy)
     was_tried = any(not _is_unfinished(copy) for copy in copies_of(study, best.setting))
     return Recommendation(best, fixes, {} if was_tried else next(patches(study, best.setting), {}))

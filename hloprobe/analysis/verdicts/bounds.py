@@ -12,11 +12,11 @@ def bounded_share(study: Study, result: Result) -> float | None:
     It rests on the baseline's first profile alone, so that later rounds cannot reopen the question.
     """
     run = study.run
-    baseline, changed = run.results[BASELINE], {record.id: record for record in result.modules}
+    baseline, changed = run.results.get(BASELINE), {record.id: record for record in result.modules}
     first = next((r.profiles for r in run.rounds if any(p.setting == BASELINE for p in r.profiles)), [])
     if run.platform.has_device_clock:  # Launches cost time outside any kernel, and rounds are cheap.
         return None
-    if not run.setting(result.setting).is_ablation or not alike_in_memory(result, baseline):
+    if not baseline or not run.setting(result.setting).is_ablation or not alike_in_memory(result, baseline):
         return None
     total = touched = 0.0
     for record in baseline.modules:

@@ -193,6 +193,10 @@ def from_hlo(program: str | bytes) -> Any:
     return parse(extension.mlir.xla_computation_to_mlir_module(xla_client.XlaComputation(program)))
 
 
+def proto_text(proto: bytes) -> str:
+    return str(xla_client.XlaComputation(proto).get_hlo_module().to_string())
+
+
 def describe_options(options: Any) -> Json:
     """Serializing the options would also freeze the XLA_FLAGS of the process that made them."""
     build = options.executable_build_options

@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import arrays
 from ..capture import Captured, Recorder, Seen
+from ..inputs import read_inputs
 from ..protocol import Json, Refusal, write_json
 from ..timeline import COMPILING, OURS, RUNNING, TRACING
 from . import layers, private, stablehlo
@@ -180,7 +181,7 @@ def _target_device(target: Json) -> Any:
 
 
 def record_file(source: Json, recorder: Recorder) -> None:
-    data = Path(source["program"]).read_bytes()
+    data, written_names = Path(source["program"]).read_bytes(), source.pop("parameter_names", None)
     if source.get("target"):
         _target_device(source["target"])
     try:
@@ -209,7 +210,8 @@ def record_file(source: Json, recorder: Recorder) -> None:
     if len(usable) < len(types):
         raise Refusal(f"{source['path']} takes a token or a dynamic shape. Sweep the script that made it.")
     if source.get("inputs"):
-        seen.arrays = arrays.read_inputs(source["inputs"], usable)
+        names = written_names or [[own["name"]] if own["name"] else [] for own in stablehlo.parameters(module)]
+        seen.arrays = read_inputs(source["inputs"], usable, names, recorder.notes)
         return
     seen.arrays = arrays.invent(usable)
     recorder.notes.append(

@@ -13,6 +13,8 @@ _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NAME = re.compile(rf"loc\({_STRING}(?!:)")
 _FILE = re.compile(rf"{_STRING}:(\d+):(\d+)(?: to (\d*):(\d+))?|{_STRING}")
 _ALIAS = "tf.aliasing_output"
+# XLA fails to dump a module whose name nearly fills a file's.
+_MAX_NAME = 150
 _DTYPES = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -34,6 +36,8 @@ def tag(module: Any) -> tuple[Any, Json]:
     made_by: dict[Any, str] = {}
     names: dict[Any, str] = {}
     with module.context:
+        if len(name_of(module)) > _MAX_NAME:
+            module.operation.attributes["sym_name"] = ir.StringAttr.get(name_of(module)[:_MAX_NAME])
         for function in functions_of(module).values():
             owner = symbol_of(function)
             for op, parent in walk(function, made_by):

@@ -35,19 +35,24 @@ class Interpreter:
         values.update(zip(block.parameters, arguments, strict=True))
         arguments.clear()  # Or the list would keep each alive past its last use.
         for node, dropped in zip(block.nodes, block.last_uses, strict=True):
-            values.update(zip(node.outputs, self._step(node, values), strict=True))
+            values.update(zip(node.outputs, self._step(node, values, dropped), strict=True))
             for slot in dropped:
-                del values[slot]
-        return [values[slot] for slot in block.results]
+                values.pop(slot, None)
+        results = [values[slot] for slot in block.results]
+        for slot in {*block.parameters, *block.results}.difference(block.free):  # Or a loop would keep two states.
+            values.pop(slot, None)
+        return results
 
-    def _step(self, node: Node, values: dict[int, Any]) -> list[Any]:
-        inputs = [values[slot] for slot in node.inputs]
+    def _step(self, node: Node, values: dict[int, Any], dropped: list[int]) -> list[Any]:
         if node.kind == WHILE:
             condition, body = node.blocks
-            state = inputs[: len(node.outputs)]
+            state = [values[slot] for slot in node.inputs[: len(node.outputs)]]
+            for slot in set(dropped).difference(node.inputs[len(node.outputs) :]):
+                values.pop(slot, None)
             while np.asarray(self.run(condition, list(state), values)[0]):
                 state = self.run(body, state, values)
             return state
+        inputs = [values[slot] for slot in node.inputs]
         if node.kind == CASE:
             index = int(np.asarray(inputs[0]))
             return self.run(node.blocks[index if 0 <= index < len(node.blocks) else -1], [], values)

@@ -18,6 +18,7 @@ from tensorflow.python.ops import resource_variable_ops
 
 from .. import arrays
 from ..capture import Captured, Recorder, Seen
+from ..inputs import read_inputs
 from ..protocol import Json, Refusal, write_json
 from ..timeline import COMPILING, RUNNING, TRACING
 from . import graphs
@@ -149,12 +150,12 @@ def record_file(source: Json, recorder: Recorder) -> None:
         raise Refusal(f"`{name}` takes a string or a tensor of unknown rank. Write a workload that calls the model.")
     types = [(spec.dtype.name, [-1 if size is None else size for size in spec.shape]) for spec in specs.values()]
     if source["inputs"]:
-        values = arrays.read_inputs(source["inputs"], types)
+        values = read_inputs(source["inputs"], types, [[key] for key in specs], recorder.notes)
     else:
         values = arrays.invent([(dtype, [abs(size) for size in shape]) for dtype, shape in types])
         recorder.notes.append(
             "The inputs were invented, with 1 for each unknown size. Results can depend on them;"
-            f" --inputs FILE.npz gives real ones, in this order: {', '.join(specs)}."
+            f" --inputs FILE.npz gives real ones, by name or in this order: {', '.join(specs)}."
         )
 
     def serve(*tensors: Any) -> Any:
