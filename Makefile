@@ -30,7 +30,7 @@ test-new-jax: new-jax
 test-tpu: .venv/.for-tests .venv-tpu/.installed
 	.venv/bin/python -m pytest -m libtpu
 
-reports: .venv/.for-tests old-jax
+reports: .venv/.for-tests old-jax libraries
 	.venv/bin/python experiments/make_reports.py
 
 # `make test` uses these where they exist.

@@ -8,39 +8,41 @@ from pathlib import Path
 from common import EXAMPLES, ROOT, hloprobe
 from playwright.sync_api import sync_playwright
 
+OLD_JAX = ["--target", "h100", "--python", ".venv-old-jax", "--disable", "fusion_merger"]
 COMMANDS = {
-    "trig_broadcast": ["sweep", "trig_broadcast.py"],
-    "row_swap_fix": ["fix", "row_swap.py"],
-    "fusion_merger": [
-        "sweep",
-        "hash_neighbours.py",
-        "--target",
-        "h100",
-        "--python",
-        ".venv-old-jax",
-        "--disable",
-        "fusion_merger",
-    ],
+    "trig_broadcast": ["sweep", EXAMPLES / "trig_broadcast.py"],
+    "row_swap_fix": ["fix", EXAMPLES / "row_swap.py"],
+    "fusion_merger": ["sweep", EXAMPLES / "hash_neighbours.py", *OLD_JAX],
+    "blackjax_fix": ["fix", ROOT / "experiments/real_programs/blackjax_mixture.py", "--python", ".venv-libraries"],
 }
 
 
+def keep(name: str, report: Path) -> None:
+    text = report.read_text(encoding="utf-8").replace("<span>--json</span> ", "")
+    assert str(ROOT) not in text and str(report.parent) not in text, f"{name} names a path of this machine"
+    (ROOT / f"reports/{name}.html").write_text(text, encoding="utf-8")
+
+
 def main() -> None:
-    for name, command in COMMANDS.items():
+    for name, (command, program, *options) in COMMANDS.items():
         # In a folder of its own and with relative paths, so that the report names no path of this machine.
         with tempfile.TemporaryDirectory() as folder:
-            shutil.copy(EXAMPLES / command[1], folder)
-            Path(folder, ".venv-old-jax").symlink_to(ROOT / ".venv-old-jax")
-            found, _ = hloprobe(*command, cwd=folder)
-            text = Path(folder, found["report"]).read_text(encoding="utf-8")
-            (ROOT / f"reports/{name}.html").write_text(text.replace(" --json", ""), encoding="utf-8")
+            shutil.copy(program, folder)
+            for environment in (".venv-old-jax", ".venv-libraries"):
+                Path(folder, environment).symlink_to(ROOT / environment)
+            found, _ = hloprobe(command, program.name, *options, cwd=folder)
+            keep(name, Path(folder, found["report"]))
             print(found["summary"])
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(ROOT / "tests/data/h200-pair_forces.tar.xz", folder)
+        keep("pair_forces_h200", Path(folder, hloprobe("report", "h200-pair_forces", cwd=folder)[0]["path"]))
     chromium = shutil.which("chromium") or sys.exit("The picture needs chromium on PATH.")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
         page = browser.new_page(viewport={"width": 1100, "height": 800})
         page.goto((ROOT / "reports/trig_broadcast.html").as_uri())
         page.add_style_tag(
-            content="#time, #kernels, #method, .exhibit details, #overview .scroll:not(.plot) { display: none }"
+            content="section:not(#overview, #culprits), nav, details:not(.more), #overview .scroll { display: none }"
         )
         page.locator("main").screenshot(path=ROOT / "docs/report.png")
 

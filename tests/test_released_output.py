@@ -71,10 +71,20 @@ def test_a_run_of_each_format_opens_whole(number):
 )
 def test_each_kind_of_format_1_setting_is_read_and_written_again(command, flat, interventions):
     header = json.loads((DATA / "run-format-1/run.json").read_text())
-    Path("run.json").write_text(json.dumps(header | {"kind": command, "settings": [{"name": "s", **flat}]}))
+    header |= {"kind": command, "settings": [{"name": "s", **flat}], "pythons": header["pythons"][:1] * 2}
+    Path("run.json").write_text(json.dumps(header))
+    for number in "01":
+        shutil.copytree(DATA / "run-format-1/captures/0", f"captures/{number}")
     RunFolder(Path()).save_header()
     assert json.loads(Path("run.json").read_text())["format"] == FORMAT
     assert RunFolder(Path()).setting("s").interventions == interventions
+
+
+def test_a_patched_copys_kernels_have_the_originals_lines():
+    shutil.copytree(DATA / "run-format-3", "run")
+    [patched] = [row for row in hloprobe.load("run").to_dict()["settings"] if row["name"] == "patched source"]
+    lines = {place for change in patched["changes"] for place in change["source"]}
+    assert lines == {"trig_broadcast.py:13", "trig_broadcast.py:14"}
 
 
 @pytest.mark.parametrize("options", [[], ["--no-source"]])

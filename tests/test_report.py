@@ -2,14 +2,23 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-from support import DUMPS, ROOT, in_namespace, lacking, recorded_on_a_gpu, require, run
+from support import DUMPS, ROOT, execute, in_namespace, lacking, recorded_on_a_gpu, require, run
+
+import hloprobe
 
 pytestmark = pytest.mark.slow
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&lt;$x^$\\N"
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    return expect(locator)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +44,7 @@ def visit(browser):
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on("request", lambda request: request.url != address and trouble.append(request.url))
+        page.on("request", lambda request: request.url.partition("#")[0] != address and trouble.append(request.url))
         page.goto(address)
         return page
 
@@ -65,18 +74,99 @@ def test_a_table_sorts_by_value_from_the_keyboard(visit, report):
     assert page.get_attribute("#settings th:nth-child(3)", "aria-sort") == "descending"
 
 
-def test_kernels_can_be_searched(visit, report):
+def listed(page):
+    return page.locator("#kernel-table tbody td:first-child").all_inner_texts()
+
+
+def test_search_finds_each_kernel_by_any_of_its_ops_and_lines(visit):
+    run_ = hloprobe.load(recorded_on_a_gpu("pair_forces"))
+    page, kernels = visit(run_.report()), run_.hlo().kernels
+    everything = {(row.name, word) for row in kernels.itertuples() for word in (*row.ops, *row.source)}
+    assert max(len(row.ops) for row in kernels.itertuples()) > 3 < max(map(len, kernels.source))
+    for word in {word for _, word in everything}:
+        page.fill("#search", f"BASELINE {word}")
+        assert {name for name, own in everything if own == word} <= set(listed(page)), word
+    page.fill("#search", "pair_forces.py:1")
+    assert listed(page) == []
+
+
+def test_the_rest_of_a_list_opens(visit, report):
+    row = visit(report).locator("#kernel-table tbody tr").first
+    assert "cosine" not in row.inner_text()
+    row.locator("summary").last.click()
+    assert "cosine×6" in row.inner_text()
+
+
+def test_kernels_and_lines_lead_to_each_other_and_back(visit, report):
     page = visit(report)
-    everything = page.locator("#kernel-table tbody tr:visible").count()
-    page.fill("#search", "WRAPPED_SINE")
-    shown = page.locator("#kernel-table tbody tr:visible").all_inner_texts()
-    assert 0 < len(shown) < everything
-    assert all("wrapped_sine" in row for row in shown)
+    page.locator("#kernel-table tbody a").first.click()
+    panel = page.locator("#kernel")
+    panel.wait_for()
+    assert all(text in panel.inner_text() for text in ("broadcast_multiply_fusion", "cosine(", "jnp.sin(gain * k)"))
+    assert panel.locator(".graph .node").count() > 2
+    panel.locator("a", has_text="trig_broadcast.py:14").click()
+    line = page.locator(".listing :target")
+    count = int(line.locator("a").inner_text())
+    line.locator("a").click()
+    expect(page.locator("#search")).to_have_value("trig_broadcast.py:14")
+    assert len(listed(page)) == count > 1
+    page.go_back()
+    page.go_back()
+    expect(panel).to_be_in_viewport()
+
+
+def test_after_back_the_menu_names_what_is_shown(visit, report):
+    page = visit(report)
+    page.select_option("#choice", label="without fusion")
+    page.goto("about:blank")
+    page.go_back()
+    chosen = page.locator("#choice option:checked").text_content()
+    assert page.locator(".account:visible h3").text_content() == chosen
+
+
+def test_the_patch_that_is_copied_applies_and_runs(visit):
+    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    run_ = hloprobe.load("run")
+    [source] = json.loads(Path("run/sources.json").read_text()).values()
+    Path("trig_broadcast.py").write_text(source)
+    page = visit(run_.report(), permissions=["clipboard-read", "clipboard-write"])
+    assert page.inner_text("h1").startswith(f"This patch makes it {run_.to_dict()['speedup']:.3g}x faster")
+    assert "The outputs were checked" in page.inner_text("header")
+    page.locator("#next button").first.click()
+    expect(page.locator("#next button").first).to_have_text("Copied")
+    Path("fix.patch").write_text(page.evaluate("navigator.clipboard.readText()"))
+    execute(page.inner_text("#next .command").split(), check=True)
+    call = "import trig_broadcast as m; fn, args = m.workload(); fn(*args); print(fn.lower(*args).as_text())"
+    assert b"optimization_barrier" in execute([sys.executable, "-c", call], capture_output=True, check=True).stdout
+
+
+def test_a_sweep_says_that_its_win_is_a_diagnosis_and_what_to_run(visit, swept):
+    page = visit(swept[0] / "report.html")
+    commands = page.locator("#next .command").all_text_contents()
+    assert commands == ["hloprobe fix run", "XLA_FLAGS=--xla_disable_hlo_passes=fusion"]
+    assert "a diagnosis, not advice" in page.inner_text("#next")
+
+
+SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("main *")]
+    .filter((e) => e.checkVisibility() && [...e.childNodes].some((n) => n.nodeType === 3 && n.data.trim()))
+    .map((e) => parseFloat(getComputedStyle(e).fontSize) * (e.getScreenCTM ? e.getScreenCTM().a : 1)))"""
+
+
+@pytest.mark.parametrize("width", [400, 1280, 1920])
+def test_text_is_readable_and_times_are_in_view(visit, width):
+    page = visit(hloprobe.load(recorded_on_a_gpu("pair_forces")).report(), viewport={"width": width, "height": 800})
+    page.locator("#kernel-table tbody a").first.click()
+    page.wait_for_selector("#kernel .graph .node")
+    time = page.locator("#kernel-table tbody .n").first.bounding_box()
+    assert page.evaluate(SMALLEST_TEXT) >= 11
+    assert time["x"] + time["width"] <= page.evaluate("document.documentElement.scrollWidth") == width
+    labels = page.locator(".account:visible .label").all_inner_texts()
+    assert len(set(labels)) == len(labels) > 3
 
 
 def test_choosing_a_setting_shows_its_waterfall(visit, report):
     page = visit(report)
-    page.select_option("#choice", label="fusion")
+    page.select_option("#choice", label="without fusion")
     [text] = page.locator(".account:visible").all_inner_texts()
     assert ("unexplained remainder" in text, "wrapped_" in text) == (True, True)
 
@@ -122,6 +212,8 @@ def test_markup_in_names_appears_as_text_in_the_graphs_too(visit):
     page = visit("diff.html")
     assert "</script><b>m" in page.inner_text("#modules")
     assert HOSTILE in page.inner_text(".chip")
+    page.locator("#kernel-table tbody a").first.click()
+    expect(page.locator("#kernel")).to_contain_text(HOSTILE)
     assert "<b>&lt;\\N</b>" in page.locator(".graph").first.text_content()
     assert (page.locator("img").count(), page.locator("script").count(), page.locator(".graph b").count()) == (0, 1, 0)
 

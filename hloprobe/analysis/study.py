@@ -8,13 +8,14 @@ from hloprobe.analysis.blame.precision import Precision, precision
 from hloprobe.analysis.diff.changes import Comparison, diff_programs, with_regenerated
 from hloprobe.analysis.diff.pairing import pair_up, signature
 from hloprobe.analysis.estimates import Signals, signals
+from hloprobe.analysis.patched_lines import with_original_lines
 from hloprobe.analysis.program import Program
 from hloprobe.analysis.verdicts.outcomes import Outcome, outcomes
 from hloprobe.analysis.verdicts.samples import unit_seconds
 from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.hlo.module import Module
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE, Environment, ModuleRecord
+from hloprobe.run.records import BASELINE, Environment, ModuleRecord, SourceOp
 
 _TIERS = {Verdict.FASTER: 0, Verdict.DIFFERS: 2, Verdict.FAILED: 3, Verdict.TIMEOUT: 3, Verdict.IDENTICAL: 4}
 
@@ -25,6 +26,7 @@ class Study:
     def __init__(self, run: Measurements) -> None:
         self.run = run
         self._modules: dict[tuple[str, str], Module] = {}
+        self._patched_tags: dict[tuple[int, str], dict[str, SourceOp]] = {}
         self._signals: dict[str, Signals] = {}
         self._comparisons: dict[str, list[Comparison]] = {}
 
@@ -71,6 +73,11 @@ class Study:
             self._modules[setting, record.id] = run.optimized(setting, record.id)
         platform = platforms.named(run.captures[number].environment.platform if number in run.captures else "")
         tags = run.tags(number, record.unit)
+        if run.setting(setting).is_patched and number in run.captures:
+            if (number, record.unit) not in self._patched_tags:
+                patched = run.manifest(number)["source"].get("overlay", {})
+                self._patched_tags[number, record.unit] = with_original_lines(tags, patched, run.sources)
+            tags = self._patched_tags[number, record.unit]
         return Program(self._modules[setting, record.id], tags, None, run.header.directory, platform.lifts_invariants)
 
     def program(self, setting: str, record: ModuleRecord, beside: str | None = None) -> Program:

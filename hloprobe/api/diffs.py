@@ -14,7 +14,7 @@ from hloprobe.api.dumps import Dump, Hlo, opened
 from hloprobe.api.runs import Run
 from hloprobe.api.views import CHANGE_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
 from hloprobe.dump.profile import read_events
-from hloprobe.report import documents, rows
+from hloprobe.report import charts, documents, rows
 from hloprobe.run.folder import write_whole
 
 if TYPE_CHECKING:
@@ -58,9 +58,8 @@ class Diff(Tables):
         if not timed:
             return plots.bars([(str(kind), n) for kind, n in self.changes["kind"].value_counts().items()], "changes")
         before, after = (sum(module[side]["ms"] for module in timed) for side in ("before", "after"))
-        return plots.waterfall(
-            ("before", before), [c for c in self._document["changes"] if c["before_ms"] is not None], ("after", after)
-        )
+        changes = [change for change in self._document["changes"] if change["before_ms"] is not None]
+        return plots.waterfall(charts.waterfall(("before", before), changes, ("after", after)))
 
     def report(self, path: PathLike) -> Path:
         """Writes the HTML report."""

@@ -49,8 +49,8 @@ class Input:
         if path.exists():
             return (path / "saved_model.pb").is_file()
         head = self.path.partition(":")[0]
-        is_dotted = re.fullmatch(r"\w+(\.\w+)*:\w+", self.path) and not is_run(Path(head))
-        return bool(head.endswith(".py") or is_dotted)
+        is_dotted = re.fullmatch(r"\w+(\.\w+)*:\w+", self.path)
+        return bool(head.endswith(".py") or is_dotted) and not is_run(Path(head))
 
     def opened(self, stage: str | None = None) -> Opened:
         """For what needs no compiling."""

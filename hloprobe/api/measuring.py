@@ -80,3 +80,5 @@ def _import_early() -> None:
     for name in ("scipy.special", "hloprobe.report.html"):
         with suppress(Exception):  # It fails again where it is needed, and is reported there.
             import_module(name)
+    with suppress(Exception):
+        import_module("hloprobe.report.graphs").warm_up()

@@ -16,7 +16,7 @@ from hloprobe.api.views import Tables, findings_frame, frame
 from hloprobe.dump.folder import FINAL
 from hloprobe.dump.profile import is_trace, read_events
 from hloprobe.errors import HloprobeError
-from hloprobe.report import terminal_profile, terminal_runs, text
+from hloprobe.report import charts, terminal_profile, terminal_runs, text
 from hloprobe.report.profile_documents import profile_document
 from hloprobe.report.rows import Row
 from hloprobe.report.run_documents import run_profile_document
@@ -62,7 +62,7 @@ class Profile(Tables):
         """The costliest lines."""
         from hloprobe.report import plots
 
-        lines = self._document.get("lines", [])[: plots.MAX_BARS]
+        lines = self._document.get("lines", [])[: charts.MAX_BARS]
         label = "milliseconds" if lines and lines[0]["ms"] else "estimated share of the work, not measured"
         return plots.bars([(line["place"].rpartition("/")[2], line["ms"] or line["share"]) for line in lines], label)
 

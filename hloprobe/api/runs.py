@@ -152,16 +152,16 @@ class Run(Tables):
 
     def plot(self, setting: str | None = None) -> Figure:
         """Every setting's speed-up; or, for one setting, where its time went."""
-        from hloprobe.report import html, plots
+        from hloprobe.report import charts, html, plots
 
-        settings = self._document["settings"]
+        settings = html.setting_rows(self._answer, self._document)
         if setting is None:
             return plots.speedups(settings, html.round_ratios(self._study), self._study.run.header.options.min_effect)
         row = next((row for row in settings if row["name"] == setting and row["remainder_ms"] is not None), None)
         if row is None:
             timed = ", ".join(row["name"] for row in settings if row["remainder_ms"] is not None)
             raise HloprobeError(f"`{setting}` has no profile. These settings have: {timed or 'none'}.")
-        return plots.setting_waterfall(self._document["baseline"], row)
+        return plots.waterfall(charts.setting_waterfall(self._document["baseline"], row, row["title"]))
 
     def report(self, path: PathLike | None = None, *, source: bool = True) -> Path:
         """Writes the HTML report, into the run unless a path is given. `source=False` leaves the user's code out."""

@@ -216,5 +216,5 @@ def _check_occurrences(run: RunFolder, setting: Setting, worker: Worker) -> None
             raise WorkerFailed(
                 Status.FAILED,
                 f"XLA ignored `{name}`: {plain} ran {before.get(plain, 0)} times, as before. --disable counts every"
-                " run of a pass from 0, and this version may only be able to disable all of them.",
+                " run of a pass from 0, and this version of XLA may only be able to disable all of them.",
             )

@@ -59,6 +59,8 @@ def read_text(path: Path) -> str:
     text = data.decode(json.detect_encoding(data), "windows")
     if "\r" in text:
         text = re.sub(r"\r*\n|\r", "\n", text)
+    if "\x1b" in text:  # A terminal's colours.
+        text = re.sub(r"\x1b\[[\d;]*m", "", text)
     # Joined files keep their marks, and web pages turn spaces into no-break ones.
     return text.replace("\ufeff", "").replace("\xa0", " ").rstrip("\x1a")
 

@@ -7,7 +7,6 @@ from hloprobe.hlo.syntax import LOOSE, START
 
 MLIR = re.compile(r"^[ \t]*(?:module(?: @| attributes| \{)|func\.func\b|\"builtin\.module\")", re.M)
 _FIRST_WORD = re.compile(r"HloModule \S|ENTRY \S")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LOOKALIKES = (
     (r"\A\s*\Z", "is empty"),
     (MLIR.pattern, "is StableHLO (MLIR), which is read only when that file is named"),
@@ -27,7 +26,7 @@ _LOOKALIKES = (
 
 def hlo_text(text: str, origin: str) -> str:
     """The text without a log's prefixes. Its lines keep their numbers, and the parser skips those around the HLO."""
-    text = _without_prefixes(_COLOUR.sub("", text) if "\x1b" in text else text)
+    text = _without_prefixes(text)
     is_escaped = text.count("\n", 0, 10_000) < 3 and "{\\n" in text
     if START.search(text) and not is_escaped:
         return text

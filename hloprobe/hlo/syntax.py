@@ -54,7 +54,7 @@ class Grammar:
         self.attribute = re.compile(rf"{SPACE},{SPACE}({NAME}){SPACE}={SPACE}({value})", re.S)
         self.computation = re.compile(
             rf"{SPACE}(ENTRY\s{SPACE})?%?({NAME}){SPACE}"
-            rf"(\({inside}\){SPACE}->{SPACE}(?:{array}(?:\{{[\d,]*+(?::[^{{}}\n]*+)?\}})?|\({inside}\)))?"
+            rf"(\({inside}\){SPACE}->{SPACE}(?:{array}(?:\{{[\d,]*+(?::[^{{}}\n]*+)?\}})?|b?\({inside}\)))?"
             rf"{SPACE}\{{",
             re.S,
         )

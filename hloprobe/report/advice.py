@@ -86,6 +86,9 @@ def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
     is_jax = capture.framework == "jax"
     audience = Audience(has_compiler_options(study.run), already_disabled(study.run))
     said = [line for fix in recommended.fixes if fix.cut for line in _edit(fix, fix.cut, is_jax, audience)]
+    files = [text for text in study.run.sources.values() if is_jax and any(fix.edits for fix in recommended.fixes)]
+    if not all(re.search(r"^import jax\b(?![\w.]* as )", text, re.M) for text in files):
+        said.append("That needs `import jax`.")
     if setting.cuts and not is_jax:
         said.append("TensorFlow's barrier has no gradient, so define it with one:")
         said.append("\n".join(f"    {line}" for line in barriers.TENSORFLOW_BARRIER.splitlines()))

@@ -12,7 +12,7 @@ from hloprobe.analysis.wording import count, duration, some
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.printer import without_metadata
 from hloprobe.report import phrases
-from hloprobe.report.graphs import Legend, graph_svg
+from hloprobe.report.graphs import Legend, graph_svg, least_width
 from hloprobe.report.rows import Row, change_row
 from hloprobe.report.terminal_dumps import change_facts
 from hloprobe.report.text import clipped
@@ -37,7 +37,7 @@ def of_culprit(culprit: Culprit, labels: tuple[str, str], sources: Sources, also
     facts += (
         ["That setting changes the outputs, so the faster side may be doing less."] if culprit.outputs_differ else []
     )
-    facts += [f"Also exposed by: {some(also, 4)}."] if also else []
+    facts += [f"Also exposed by: {', '.join(also)}."] if also else []
     sides = [(f"Slower: {slow_label}", slow, blamed.kernels), (f"Faster: {fast_label}", fast, blamed.counterparts)]
     return _exhibit(
         f"{some(culprit.kernels)} in {culprit.module}", culprit.explanation, facts, sides, culprit.source, sources
@@ -81,10 +81,13 @@ def _side(label: str, side: Side, kernels: list[Kernel], legend: Legend) -> Row:
     large = [kernel for kernel in kernels if len(kernel.ops) > 6]
     drawn = [kernel for kernel in kernels if kernel not in large[MAX_LARGE_KERNELS:]]
     partly = f", {len(drawn)} drawn" if len(drawn) < len(kernels) else ""
+    graph = graph_svg(side.program, drawn, legend, side.origin) if kernels else ""
     return {
         "label": label,
+        "kernels": kernels,
         "count": count(len(kernels), "kernel") + partly,
-        "graph": Markup(graph_svg(side.program, drawn, legend, side.origin)) if kernels else None,
+        "graph": Markup(graph),
+        "width": least_width(graph),
         "hlo": _hlo(side, kernels, legend),
     }
 

@@ -26,16 +26,21 @@ _BETTER = {
 
 def headline(answer: Answer, with_culprit: bool = True) -> list[str]:
     """The most important sentence first. A wrong result comes before any speed."""
-    worst = answer.diagnoses[0] if answer.diagnoses else None
     if answer.study.run.header.kind == "numerics":
-        return numerics.sentences(worst) if worst else ["Nothing was examined."]
-    if worst and _is_wrong(worst):
-        first, *rest = numerics.sentences(worst)
-        return [f"The baseline is wrong. {first}", *rest, *_of_speed(answer, with_culprit)]
+        return numerics.sentences(answer.diagnoses[0]) if answer.diagnoses else ["Nothing was examined."]
+    return of_the_result(answer) + _of_speed(answer, with_culprit)
+
+
+def of_the_result(answer: Answer) -> list[str]:
+    """What is wrong with the baseline's outputs, if anything is."""
+    if answer.diagnoses and _is_wrong(answer.diagnoses[0]):
+        first, *rest = numerics.sentences(answer.diagnoses[0])
+        return [f"The baseline is wrong. {first}", *rest]
     if answer.all_nan:
-        said = f"The baseline's {answer.all_nan} is all NaN, so that output checks nothing, and its times may mislead."
-        return [said, *_of_speed(answer, with_culprit)]
-    return _of_speed(answer, with_culprit)
+        return [
+            f"The baseline's {answer.all_nan} is all NaN, so that output checks nothing, and its times may mislead."
+        ]
+    return []
 
 
 def _is_wrong(diagnosis: Diagnosis) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import resources
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup, escape
@@ -18,81 +19,94 @@ from hloprobe.analysis.answer import Answer
 from hloprobe.analysis.diff.changes import Comparison
 from hloprobe.analysis.dumps import DumpDiff, Entry
 from hloprobe.analysis.passes.reasons import reasons
-from hloprobe.analysis.program import Program
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage
-from hloprobe.hlo.kernels import Kernel
-from hloprobe.report import documents, exhibits, phrases, plots, rows, terminal_dumps
-from hloprobe.report.advice import withdrawals
+from hloprobe.report import charts, documents, exhibits, phrases, rows
 from hloprobe.report.exhibits import Sources
-from hloprobe.report.headline import findings, headline, remainders
+from hloprobe.report.first_screen import first_screen
+from hloprobe.report.kernel_index import KernelIndex
 from hloprobe.report.profile_views import profile_view
 from hloprobe.report.rows import Row
 from hloprobe.report.terminal_runs import source_line
-from hloprobe.report.text import clipped, harmless
 from hloprobe.run.records import BASELINE
 
-MAX_EXHIBITS, MAX_PLOTS, MAX_CHANGE_ROWS, MAX_REASONS = 6, 16, 300, 500
-# With these, the page of a very large module stays under 10 MB and opens at once.
-MAX_KERNEL_ROWS, MAX_TIMELINE_BYTES = 30_000, 2_000_000
+MAX_EXHIBITS, MAX_CHANGE_ROWS, MAX_REASONS = 6, 300, 500
+MAX_TIMELINE_BYTES = 2_000_000
 
 
 def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
     """`document` is this answer's."""
     study, run, header = answer.study, answer.study.run, answer.study.run.header
     sources = Sources(run.sources if with_source else {}, header.directory)
-    needed = [standing.outcome.name for standing in answer.cannot_be_disabled]
-    shown = [
-        {
-            **row,
-            "said": phrases.verdict(standing, header.options.min_effect),
-            "other_clock": phrases.other_clock(study, standing.outcome),
-            "clocks_differ": standing.outcome.clocks_differ,
-        }
-        for standing, row in zip(answer.standings, document["settings"], strict=True)
-        if standing.coverage is not Coverage.IDENTICAL and row["name"] not in needed
+    titles = {setting.name: phrases.title(setting) for setting in header.settings}
+    settings = setting_rows(answer, document)
+    needed = {standing.outcome.name for standing in answer.cannot_be_disabled}
+    untimed = {
+        "gave the baseline's program": Coverage.IDENTICAL,
+        "changed too little of the time to gain, by an estimate": Coverage.BOUNDED,
+        "had yet to run when the command stopped": Coverage.NOT_RUN,
+    }
+    folded = {why: [row for row in settings if row["status"] == coverage] for why, coverage in untimed.items()}
+    shown = [row for row in settings if row["status"] not in untimed.values() and row["name"] not in needed]
+    changed = [row for row in settings if row["hlo"] and row["status"] != Coverage.IDENTICAL]
+    compared = [row["name"] for row in changed if row["changes"] and not row["same_program_as"]]
+    shows = [
+        exhibits.of_culprit(culprit, (BASELINE, titles[culprit.setting]), sources, [titles[name] for name in also])
+        for culprit, also in phrases.distinct(answer.culprits)[:MAX_EXHIBITS]
     ]
-    samples = round_ratios(study)
-    entries = answer.breakdown.opened.entries if answer.breakdown else []
-    compared = [row["name"] for row in shown if row["changes"] and not row["same_program_as"]]
-    groups = phrases.distinct(answer.culprits)[:MAX_EXHIBITS]
-    shows = [exhibits.of_culprit(c, (BASELINE, _label(study, c.setting)), sources, also) for c, also in groups]
     for name in compared[:3] if header.compile_only else ():
-        shows += _change_exhibits(study.comparisons(name), (BASELINE, _label(study, name)), sources, 2)
-    kernels = [(BASELINE, entry.program, kernel) for entry in entries for kernel in rows.costliest_first(entry.program)]
-    kernels += [
-        (name, c.diff.after.program, k)
-        for name in compared
-        for c in study.comparisons(name)
-        for ch in c.diff.changes
-        for k in ch.after
-    ]
+        shows += _change_exhibits(study.comparisons(name), (BASELINE, titles[name]), sources, 2)
+    entries = answer.breakdown.opened.entries if answer.breakdown else []
+    index = _index(BASELINE, entries, [(titles[name], study.comparisons(name)) for name in compared])
+    profile, samples = (
+        answer.breakdown and profile_view(answer.breakdown, sources, index.per_place),
+        round_ratios(study),
+    )
     return _render(
         "run.html",
         title=f"hloprobe {header.kind}: {wording.some(document['modules'], 2) or 'unfinished'}",
+        screen=first_screen(answer, document, with_source),
         opening=phrases.opening(study),
-        headline=headline(answer) + remainders(answer) + withdrawals(answer) + findings(answer),
         document=document,
         header=header,
         study=study,
         has_overview=bool(answer.standings),
-        profile=answer.breakdown and profile_view(answer.breakdown, sources),
+        profile=profile,
+        anchors=profile["anchors"] if profile else {},
         settings=shown,
-        identical=[row for row in document["settings"] if row["verdict"] == "identical"],
-        needed=[row for row in document["settings"] if row["name"] in needed],
+        folded=folded,
+        needed=[row for row in settings if row["name"] in needed],
+        titles=titles,
+        has_cuts=any(standing.outcome.setting.cuts for standing in answer.standings),
         time_titles=phrases.time_titles(study),
         samples=samples,
-        plot=Markup(plots.svg(plots.speedups(shown, samples, header.options.min_effect))) if samples else None,
-        accounts=[_account(document, row, at < MAX_PLOTS) for at, row in enumerate(r for r in shown if r["hlo"])],
+        axis=charts.speedup_axis([row for row in shown if row["speedup"]], samples),
+        accounts=[_account(study, document, row) for row in changed],
         exhibits=shows,
         with_source=with_source,
         code_at=lambda place: source_line(study, place) if with_source else "",
         reasons=[reason for entry in entries for reason in reasons(entry)][:MAX_REASONS] if header.compile_only else [],
         command=shlex.join(header.command),
-        **_kernels(kernels),
+        index=index,
         **_timeline(entries),
         passes=documents.run_passes(study),
     )
+
+
+def setting_rows(answer: Answer, document: Row) -> list[Row]:
+    """Those of the JSON, with the words for them."""
+    min_effect = answer.study.run.header.options.min_effect
+    return [
+        {
+            **row,
+            "title": phrases.title(standing.outcome.setting),
+            "said": phrases.verdict(standing, min_effect),
+            "why": phrases.why_open(standing, min_effect),
+            "other_clock": phrases.other_clock(answer.study, standing.outcome),
+            "clocks_differ": standing.outcome.clocks_differ,
+        }
+        for standing, row in zip(answer.standings, document["settings"], strict=True)
+    ]
 
 
 def diff_page(found: DumpDiff, command: list[str]) -> str:
@@ -103,32 +117,24 @@ def diff_page(found: DumpDiff, command: list[str]) -> str:
     shows = [exhibits.of_culprit(culprit, labels, no_source, []) for culprit in found.culprits[:MAX_EXHIBITS]]
     accounts: list[Row] = []
     at = 0
-    for module in document["modules"]:
+    for module, comparison in zip(document["modules"], found.comparisons, strict=True):
         changes, at = document["changes"][at : at + module["changes"]], at + module["changes"]
         before, after = module["before"]["ms"], module["after"]["ms"]
         if changes:
-            plot = (
-                plots.waterfall((labels[0], before), changes, (labels[1], after))
-                if before and after and len(accounts) < MAX_PLOTS
-                else None
-            )
-            accounts.append({"name": module["name"], "changes": changes, "plot": plot and Markup(plots.svg(plot))})
-    programs = [c.diff.before.program for c in found.comparisons]
-    kernels = [(labels[0], program, k) for program in programs for k in rows.costliest_first(program)]
-    kernels += [
-        (labels[1], c.diff.after.program, k) for c in found.comparisons for ch in c.diff.changes for k in ch.after
-    ]
+            chart = charts.waterfall((labels[0], before), changes, (labels[1], after)) if before and after else None
+            accounts.append({"title": module["name"], "changes": _with_kernels(changes, [comparison]), "chart": chart})
     return _render(
         "diff.html",
         title=f"hloprobe diff: {labels[0]} → {labels[1]}",
-        headline=documents.diff_headline(found),
+        screen={"sentences": documents.diff_headline(found)},
         document=document,
         has_overview=True,
         profile=None,
+        anchors={},
         accounts=accounts,
         exhibits=shows or _change_exhibits(found.comparisons, labels, no_source, MAX_EXHIBITS),
         command=shlex.join(command),
-        **_kernels(kernels),
+        index=_index(labels[0], [before for before, _ in found.pairs], [(labels[1], found.comparisons)]),
         **_timeline([entry for entry in found.after.entries if len(entry.dumped.stages) > 2]),
     )
 
@@ -142,10 +148,33 @@ def round_ratios(study: Study) -> dict[str, list[float]]:
     return {o.name: [math.exp(ratio) for ratio in o.log_ratios] for o in study.ranked if o.log_ratios}
 
 
-def _account(document: Row, row: Row, with_plot: bool) -> Row:
-    has_times = row["remainder_ms"] is not None and with_plot and not row["same_program_as"] and row["changes"]
-    plot = plots.setting_waterfall(document["baseline"], row) if has_times else None
-    return {**row, "plot": plot and Markup(plots.svg(plot))}
+def _account(study: Study, document: Row, row: Row) -> Row:
+    has_times = row["remainder_ms"] is not None and row["changes"]
+    chart = charts.setting_waterfall(document["baseline"], row, row["title"]) if has_times else None
+    return {
+        "title": row["title"],
+        "changes": _with_kernels(row["changes"], study.comparisons(row["name"])),
+        "chart": chart,
+    }
+
+
+def _with_kernels(changes: list[Row], comparisons: list[Comparison]) -> list[Row]:
+    """Names repeat between modules and sides, so links go by the kernels themselves."""
+    ranked = (change for comparison in comparisons for change in rows.ranked_changes(comparison))
+    return [row | {"kernels": change} for row, change in zip(changes, ranked, strict=False)]
+
+
+def _index(title: str, entries: list[Entry], others: list[tuple[str, list[Comparison]]]) -> KernelIndex:
+    """All kernels of the first side, and those of the others that differ."""
+    kernels = [(title, entry.program, kernel) for entry in entries for kernel in rows.costliest_first(entry.program)]
+    kernels += [
+        (other, comparison.diff.after.program, kernel)
+        for other, comparisons in others
+        for comparison in comparisons
+        for change in comparison.diff.changes
+        for kernel in sorted(change.after, key=comparison.diff.after.program.seconds, reverse=True)
+    ]
+    return KernelIndex(kernels)
 
 
 def _change_exhibits(comparisons: list[Comparison], labels: tuple[str, str], sources: Sources, most: int) -> list[Row]:
@@ -157,41 +186,18 @@ def _change_exhibits(comparisons: list[Comparison], labels: tuple[str, str], sou
     ]
 
 
-def _kernels(kernels: list[tuple[str, Program, Kernel]]) -> Row:
-    """Written here and not in the template, which takes several times as long over thousands of rows."""
-    lines = []
-    for side, program, kernel in kernels[:MAX_KERNEL_ROWS]:
-        row = rows.kernel_row(program, kernel)
-        cost = wording.duration(row["ms"]) if row["ms"] is not None else ""
-        texts = (
-            side,
-            row["name"],
-            row["kind"],
-            rows.ops_text(row["ops"]),
-            row["shape"],
-            wording.lines_text(row["source"], 3),
-        )
-        cells = "".join(f"<td>{escape(clipped(harmless(text), 60))}" for text in texts)
-        lines.append(
-            f"<tr>{cells}<td>{wording.size(row['bytes_written'])}<td>{cost}<td>{terminal_dumps.xla_estimate(row)}"
-        )
-    return {"kernel_rows": Markup("\n".join(lines)), "kernel_count": len(kernels), "kernels_shown": len(lines)}
-
-
 def _timeline(entries: list[Entry]) -> Row:
     """Every stage would have to be parsed, so a very large dump's timeline is left to `hloprobe passes`."""
     large = sum(stage.path.stat().st_size for entry in entries for stage in entry.dumped.stages) > MAX_TIMELINE_BYTES
     return {"timeline": [] if large else documents.timeline_rows(entries, []), "timeline_too_large": large}
 
 
-def _label(study: Study, name: str) -> str:
-    setting = study.run.setting(name)
-    return f"without {phrases.label(setting)}" if setting.is_ablation else name
-
-
 def _render(template: str, **context: Any) -> str:
     folder = resources.files("hloprobe.report") / "templates"
-    style, script = ((folder / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
+    style, *scripts = (
+        (folder / name).read_text(encoding="utf-8") for name in ("report.css", "report.js", "kernels.js")
+    )
+    script = "\n".join(scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return (
         _environment()
@@ -201,7 +207,14 @@ def _render(template: str, **context: Any) -> str:
 
 
 def _code_spans(text: str) -> Markup:
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    parts = re.split(r"`([^`]+)`", text)
+    return Markup("").join(Markup("<code>%s</code>") % _words(p) if at % 2 else p for at, p in enumerate(parts))
+
+
+def _words(text: str) -> Markup:
+    """Code that wraps between its words, and not at a flag's dash."""
+    parts = re.split(r"( +|(?<=[,/=]))", text)
+    return Markup("").join(Markup("<span>%s</span>") % part if part.strip() else escape(part) for part in parts)
 
 
 @cache
@@ -217,5 +230,7 @@ def _environment() -> jinja2.Environment:
         name: getattr(wording, name) for name in ("duration", "ratio", "size", "some", "figure", "lines_text", "amount")
     }
     environment.filters |= {"code": _code_spans, "estimate": rows.estimate_text, "counted": wording.count}
-    environment.globals |= {"max_changes": MAX_CHANGE_ROWS}
+    environment.filters |= {"words": _words, "quoted": lambda text: quote(text, safe=":/", errors="replace")}
+    terms = {"interval": phrases.INTERVAL, "cut": phrases.CUT, "emitter": phrases.EMITTER}
+    environment.globals |= {"max_changes": MAX_CHANGE_ROWS, "terms": terms}
     return environment

@@ -11,6 +11,13 @@ from hloprobe.analysis.wording import count, duration, ratio, some
 from hloprobe.interventions import Cut, DisablePasses, Donate
 from hloprobe.run.records import BASELINE, Setting
 
+# For the first place where each appears.
+INTERVAL = "[a, b] is the range that holds the true speed-up, with 95% confidence."
+CUT = "A cut is an optimization barrier: XLA must compute a value once and store it, not fuse it into its users."
+EMITTER = (
+    "An emitter is what generates a kernel's code: the same ops may get another library, tiling or number of threads."
+)
+
 
 def action(setting: Setting) -> str:
     """The subject of "... is 2x faster"."""
@@ -40,6 +47,16 @@ def label(setting: Setting) -> str:
     return ",".join(setting.disabled) if setting.is_ablation else setting.name
 
 
+def title(setting: Setting) -> str:
+    """For a row. A pass's bare name would read as if it were on."""
+    if setting.is_ablation:
+        return f"without {label(setting)}"
+    is_mixed = len(setting.chosen) > 1 and any(isinstance(part, DisablePasses) for part in setting.chosen)
+    if is_mixed and setting.name == " ".join(part.name for part in setting.chosen):
+        return " ".join(f"without {p.name}" if isinstance(p, DisablePasses) else p.name for p in setting.chosen)
+    return setting.name
+
+
 def times(factor: float, interval: tuple[float, float] | None) -> str:
     return f"{ratio(factor)}x" + (f" [{ratio(interval[0])}, {ratio(interval[1])}]" if interval else "")
 
@@ -57,6 +74,22 @@ def verdict(standing: Standing, min_effect: float) -> str:
     if standing.max_gain and standing.max_gain <= 1 + min_effect:
         return "not faster"
     return standing.outcome.verdict
+
+
+def why_open(standing: Standing, min_effect: float) -> str:
+    """Why a row is `inconclusive`; empty for any other."""
+    outcome, timing = standing.outcome, standing.outcome.timing
+    if verdict(standing, min_effect) != Verdict.INCONCLUSIVE or timing is None:
+        return ""
+    if outcome.clocks_differ:
+        return "the two clocks disagree"
+    if timing.verdict is Verdict.FASTER:
+        return "it may only be doing less work"
+    if timing.interval is None:
+        return "it had too few rounds"
+    if timing.interval[0] > 1 + min_effect:
+        return "no fresh rounds have confirmed it"
+    return f"the gain may be over or under {min_effect * 100:g}%"
 
 
 def opening(study: Study) -> str:

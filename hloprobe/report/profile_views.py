@@ -1,15 +1,15 @@
 """A profile, laid out for a page: the source with its costs in the margin, and a flame graph."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-
-from markupsafe import Markup
 
 from hloprobe.analysis.profile.breakdown import Breakdown
 from hloprobe.analysis.profile.memory import Role
 from hloprobe.analysis.profile.time import Piece
 from hloprobe.analysis.program import short_path
-from hloprobe.report import plots, terminal_profile
+from hloprobe.hlo.kernels import Kernel
+from hloprobe.report import charts, terminal_profile
 from hloprobe.report.exhibits import Sources
 from hloprobe.report.profile_documents import cost_text, profile_document
 from hloprobe.report.rows import Row
@@ -25,6 +25,7 @@ class Flame:
     place: str = ""
     amount: float = 0.0
     is_backward: bool = False
+    kernel: Kernel | None = None
     inside: dict[tuple[str, str], "Flame"] = field(default_factory=dict)
 
     def shown(self, whole: float) -> list["Flame"]:
@@ -32,11 +33,12 @@ class Flame:
         return sorted(wide, key=lambda flame: (flame.is_backward, -flame.amount))
 
 
-def profile_view(breakdown: Breakdown, sources: Sources) -> Row:
+def profile_view(breakdown: Breakdown, sources: Sources, places: Iterable[str]) -> Row:
+    """`places` are listed too, though they may cost nothing in the baseline."""
     document = profile_document(breakdown)
     memory, compiled, script = (document[key] for key in ("memory", "compile", "script"))
     live = breakdown.largest[1].live_bytes if breakdown.largest else []
-    listings = _listings(breakdown, document, sources)
+    listings = _listings(breakdown, document, sources, places)
     return document | {
         "is_measured": breakdown.is_measured,
         "whole": breakdown.whole,
@@ -47,11 +49,11 @@ def profile_view(breakdown: Breakdown, sources: Sources) -> Row:
         "script_text": script and terminal_profile.script_sentence(script),
         "memory_text": memory and terminal_profile.memory_sentence(memory),
         "compile_text": compiled["seconds"] and terminal_profile.compile_sentence(compiled),
-        "memory_plot": Markup(plots.svg(plots.live_bytes(live))) if len(set(live)) > 1 else None,
+        "live_bytes": charts.thinned(live) if len(set(live)) > 1 else None,
     }
 
 
-def _listings(breakdown: Breakdown, document: Row, sources: Sources) -> list[Row]:
+def _listings(breakdown: Breakdown, document: Row, sources: Sources, places: Iterable[str]) -> list[Row]:
     """The lines that cost something, with their neighbours. The costliest file comes first."""
     times = {line["place"]: line for line in document["lines"][:MAX_MARKED_LINES]}
     held = Counter[str]()
@@ -60,7 +62,7 @@ def _listings(breakdown: Breakdown, document: Row, sources: Sources) -> list[Row
             held[buffer.origin.place] += buffer.bytes
     texts = {short_path(file, sources.directory): text.split("\n") for file, text in sources.texts.items()}
     marked: dict[str, set[int]] = {}
-    for file, _, number in (place.rpartition(":") for place in [*times, *held]):
+    for file, _, number in (place.rpartition(":") for place in [*times, *held, *places]):
         if file in texts and number.isdecimal():
             near = range(int(number) - CONTEXT_LINES, int(number) + CONTEXT_LINES + 1)
             marked.setdefault(file, set()).update(n for n in near if 0 < n <= len(texts[file]))
@@ -91,6 +93,7 @@ def _flame(breakdown: Breakdown) -> Flame:
         for key in [("backward" if is_backward else "forward", "")] * has_backward + _path(breakdown, piece):
             flame = flame.inside.setdefault(key, Flame(*key, is_backward=is_backward))
             flame.amount += piece.amount
+        flame.kernel = piece.kernel
     return root
 
 

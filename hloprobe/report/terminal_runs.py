@@ -7,6 +7,7 @@ from functools import partial
 from hloprobe import policy
 from hloprobe.analysis.answer import Answer
 from hloprobe.analysis.blame.culprits import Culprit
+from hloprobe.analysis.diff.changes import Kind
 from hloprobe.analysis.program import short_path
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage, Standing
@@ -119,14 +120,14 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
         text = _estimates(document, shown) if run.header.compile_only else _timings(answer, document, shown)
     for title, standings in folded.items():
         if standings:
-            text.append(f"{title}: {some([standing.outcome.name for standing in standings], MAX_NAMES)}")
+            text.append(f"{title}: {_names(standings, are_passes=standings is folded['cannot be disabled'])}")
     if log := next(filter(None, (run.kept_log(s.outcome.name) for s in answer.having(Coverage.FAILED))), None):
         text.append(f"logs of what failed: {log.parent.parent / '*' / log.name}")
     explained = shown + [line for line in lines if line[0].coverage is Coverage.IDENTICAL]
     return [
-        text,
+        text + _legend(shown),
         *(
-            _message(row)
+            _message(phrases.title(s.outcome.setting), row)
             for s, row in explained
             if row["message"]
             and (s.outcome.verdict is not Verdict.INCONCLUSIVE or s.outcome.clocks_differ or s.outcome.accuracy)
@@ -134,9 +135,30 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
     ]
 
 
-def _message(row: Row) -> list[str]:
+def _names(standings: list[Standing], are_passes: bool) -> str:
+    settings = [standing.outcome.setting for standing in standings]
+    if all(setting.is_ablation for setting in settings):
+        return ("" if are_passes else "without ") + some(list(map(phrases.label, settings)), MAX_NAMES)
+    return some(list(map(phrases.title, settings)), MAX_NAMES)
+
+
+def _legend(shown: list[Line]) -> list[str]:
+    """The table's own terms."""
+    used = {
+        phrases.INTERVAL: any(row["interval"] for _, row in shown),
+        phrases.CUT: any(standing.outcome.setting.cuts for standing, _ in shown),
+        phrases.EMITTER: any(row["interval"] and Kind.EMITTER in dict(_kinds(row)[:2]) for _, row in shown),
+    }
+    return [sentence for sentence, is_used in used.items() if is_used]
+
+
+def _kinds(row: Row) -> list[tuple[str, int]]:
+    return Counter(change["kind"] for change in row["changes"]).most_common()
+
+
+def _message(title: str, row: Row) -> list[str]:
     first, *rest = row["message"].splitlines()
-    return [f"{row['name']}: {clipped(first, 500)}", *indented("\n".join(clipped(line, 200) for line in rest[-3:]))]
+    return [f"{title}: {clipped(first, 500)}", *indented("\n".join(clipped(line, 200) for line in rest[-3:]))]
 
 
 def _fix(answer: Answer, document: Row) -> list[str]:
@@ -197,8 +219,7 @@ def notes(warnings: list[str]) -> list[str]:
 def fusion_changes(document: Row, row: Row) -> str:
     if not (row["hlo"] and document["baseline"].get("hlo")):
         return ""
-    kinds = Counter(change["kind"] for change in row["changes"])
-    summary = some([f"{number} {kind}" for kind, number in kinds.most_common()], 2) or "none changed"
+    summary = some([f"{number} {kind}" for kind, number in _kinds(row)], 2) or "none changed"
     return f"{document['baseline']['hlo']['kernels']} → {row['hlo']['kernels']}: {summary}"
 
 
@@ -212,22 +233,22 @@ def _timings(answer: Answer, document: Row, lines: list[Line]) -> list[str]:
         is_shown = is_far or standing.outcome.setting.recipe.bound_arguments
         return f"{duration(base * 1e3)} → {duration(ours * 1e3)}" if is_shown else ""
 
-    only_passes = all(standing.outcome.setting.is_ablation for standing, _ in lines)
+    min_effect = answer.study.run.header.options.min_effect
     device, wall, speedup = phrases.time_titles(answer.study)
     body = [
         [
-            clipped(phrases.label(standing.outcome.setting) if only_passes else row["name"], 60),
+            clipped(phrases.title(standing.outcome.setting), 68),
             duration(row["device_ms"]) if row["device_ms"] else "",
             duration(row["ms"]) if row["ms"] else "",
             phrases.speedup(standing.outcome) + phrases.other_clock(answer.study, standing.outcome),
-            phrases.verdict(standing, answer.study.run.header.options.min_effect),
+            phrases.verdict(standing, min_effect),
             fusion_changes(document, row),
             compiled(standing, row),
         ]
         for standing, row in lines
     ]
     header = [
-        "disabled" if only_passes else "setting",
+        "setting",
         device,
         wall,
         speedup,
@@ -235,13 +256,17 @@ def _timings(answer: Answer, document: Row, lines: list[Line]) -> list[str]:
         "kernels",
         "compile (processor time)",
     ]
-    return table(header, body, right=[device, wall])
+    reasons: dict[str, list[Standing]] = {}
+    for standing, _ in lines:
+        reasons.setdefault(phrases.why_open(standing, min_effect), []).append(standing)
+    unsettled = [f"inconclusive, as {why}: {_names(own, are_passes=False)}" for why, own in reasons.items() if why]
+    return table(header, body, right=[device, wall]) + unsettled
 
 
 def _estimates(document: Row, lines: list[Line]) -> list[str]:
     body = [
         [
-            clipped(row["name"], 44),
+            clipped(row["name"], 52),
             row["verdict"],
             *(
                 [row["hlo"]["kernels"], row["hlo"]["fusions"], size(row["hlo"]["bytes_moved"])]
@@ -256,7 +281,10 @@ def _estimates(document: Row, lines: list[Line]) -> list[str]:
             size(row["temp_bytes"]) if row["temp_bytes"] is not None else "",
             estimate_text(row["xla_estimate"]) if row["hlo"] else "",
         ]
-        for row in [{**document["baseline"], "name": BASELINE, "verdict": ""}, *(row for _, row in lines)]
+        for row in [
+            {**document["baseline"], "name": BASELINE, "verdict": ""},
+            *(row | {"name": phrases.title(s.outcome.setting)} for s, row in lines),
+        ]
     ]
     header = [
         "setting",

@@ -40,8 +40,8 @@ def read_allow_list(path: Path) -> tuple[AllowList, str]:
     if "\0" in text[:4000] or text.startswith("PK\x03"):
         raise HloprobeError(f"{path} is binary; save a spreadsheet as CSV. {_FORM}")
     try:
-        bare = re.sub(r"(?m)^[ \t]*(#|//).*", "", text)
-        entries = list(_from_json(json.loads(bare)) if re.match(r"\s*[\[{]", bare) else _from_lines(text))
+        bare = re.sub(r"(?m)^[ \t]*(#|//|```).*", "", text)
+        entries = list(_from_json(json.loads(bare)) if re.match(r"\s*[\[{]", bare) else _from_lines(bare))
         allowed = _allowed(entries)
     except Unclear as error:
         raise HloprobeError(f"{path}: {error} {_FORM}") from None
@@ -73,7 +73,7 @@ def _allowed(entries: list[_Entry]) -> AllowList:
 
 
 def _from_lines(text: str) -> Iterator[_Entry]:
-    lines = [line for line in text.splitlines() if not re.match(r'\s*(#|//|$)|"?sep=', line, re.I)]
+    lines = [line for line in text.splitlines() if not re.match(r'\s*$|"?sep=', line, re.I)]
     tables = [_table(lines, delimiter) for delimiter in ",;\t|"]
     above, titles, rows = max(tables, key=lambda table: len(table[1]))
     for row in above:

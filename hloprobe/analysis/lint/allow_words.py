@@ -48,7 +48,7 @@ def plain(title: str) -> str:
 
 
 def op_name(written: str) -> str:
-    name = re.sub(r"^(stablehlo|mhlo|chlo|hlo|xla)(\.|::)", "", written.strip().strip("\"'`").strip().lower())
+    name = re.sub(r"^(stablehlo|mhlo|chlo|hlo|xla)(\.|::)", "", written.strip().strip("\"'`*").strip().lower())
     name = re.sub(r"[\s_]+", "-", name)
     return _OP_ALIASES.get(name, name)
 

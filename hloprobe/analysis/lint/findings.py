@@ -91,6 +91,11 @@ class Subject:
     def barrier_needs(self) -> tuple[str, ...]:
         return self.study.barrier_needs if self.study else ()
 
+    @property
+    def software(self) -> str:
+        """As "jax 0.10.2"."""
+        return " ".join(next(iter(self.study.run.captures[0].environment.versions.items()))) if self.study else "XLA"
+
     @cached_property
     def parameter_names(self) -> list[str]:
         """Empty for a file, whose parameters go by position."""

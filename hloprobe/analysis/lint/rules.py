@@ -212,7 +212,9 @@ EXPLANATIONS = ("unbound-weight", "unfolded-constant")
 def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
     if subject.barrier_needs:
         passes = ",".join(subject.barrier_needs)
-        remedy += f" This version drops barriers before it fuses, so also set XLA_FLAGS={DISABLE_FLAG}={passes}."
+        remedy += (
+            f" {subject.software} drops barriers before it fuses, so also set `XLA_FLAGS={DISABLE_FLAG}={passes}`."
+        )
     for suspect in subject.suspects:
         if (
             suspect.cause is cause

@@ -10,44 +10,58 @@ function sortKey(cell) {
   return number ? parseFloat(number[1].replaceAll(",", "")) * (SCALES[number[2]] || 1) : text;
 }
 
-function sortBy(heading) {
-  const table = heading.closest("table");
-  const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  const rows = [...table.tBodies[0].rows].map((row) => [sortKey(row.cells[heading.cellIndex]), row]);
-  rows.sort(([a], [b]) => {
+function sortedBy(items, key, direction) {
+  const compare = new Intl.Collator("en", { numeric: true }).compare;
+  const keyed = items.map((item) => [key(item), item]);
+  keyed.sort(([a], [b]) => {
     if (a === "" || b === "") return (a === "") - (b === "");
-    return direction * (typeof a === "number" && typeof b === "number" ? a - b : String(a).localeCompare(b));
+    return direction * (typeof a === "number" && typeof b === "number" ? a - b : compare(a, b));
   });
-  for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
-  for (const [, row] of rows) table.tBodies[0].append(row);
+  return keyed.map(([, item]) => item);
 }
 
-for (const heading of document.querySelectorAll(".sortable th")) {
-  const button = document.createElement("button");
-  button.textContent = heading.textContent.trim();
-  heading.replaceChildren(button);
-  heading.addEventListener("click", () => sortBy(heading));
-}
-
-// Searching the kernels.
-document.getElementById("search").addEventListener("input", (event) => {
-  const words = event.target.value.toLowerCase().split(/\s+/);
-  const rows = [...document.getElementById("kernel-table").tBodies[0].rows];
-  for (const row of rows) {
-    const text = [...row.cells].map((cell) => cell.textContent).join(" ").toLowerCase();
-    row.hidden = !words.every((word) => text.includes(word));
+function makeSortable(table, sort) {
+  for (const heading of table.tHead.rows[0].cells) {
+    const button = document.createElement("button");
+    button.textContent = heading.textContent.trim();
+    heading.replaceChildren(button);
+    heading.addEventListener("click", () => {
+      const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+      for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
+      heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+      sort(heading.cellIndex, direction);
+    });
   }
-  document.getElementById("found").value = `${rows.filter((row) => !row.hidden).length} of ${rows.length}`;
-});
+}
 
-// Choosing a setting.
+for (const table of document.querySelectorAll(".sortable")) {
+  const body = table.tBodies[0];
+  makeSortable(table, (at, direction) => body.append(...sortedBy([...body.rows], (row) => sortKey(row.cells[at]), direction)));
+}
+
+// Copying. A page that is not served securely has no clipboard, but can copy a selection.
+for (const button of document.querySelectorAll(".copyable > button")) {
+  button.addEventListener("click", async () => {
+    const code = button.nextElementSibling;
+    try {
+      await navigator.clipboard.writeText(code.textContent);
+      button.textContent = "Copied";
+    } catch {
+      getSelection().selectAllChildren(code);
+      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+}
+
+// Choosing a setting. After Back, the browser restores the menu later than this script runs.
 const choice = document.getElementById("choice");
 function choose() {
   document.querySelectorAll(".account").forEach((account, at) => (account.hidden = at !== choice.selectedIndex));
 }
 if (choice) {
   choice.addEventListener("change", choose);
+  addEventListener("pageshow", choose);
   choose();
 }
 

@@ -324,6 +324,11 @@ def where_used(traced: Any, message: str) -> str:
     return ""
 
 
+def keep_lines_of(folder: str) -> None:
+    """JAX drops the frames of all that is under Python's own folder, which in conda holds every package."""
+    source_info_util.register_inclusion(folder)
+
+
 def is_jitted(fn: Any) -> bool:
     return hasattr(fn, "lower") and hasattr(fn, "trace")
 

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from ..protocol import UNLOWERED, Refusal
+from . import private
 
 # PyTorch's own frames come between an op and the line of `forward`, and JAX keeps only ten by default.
 _FRAMES = 40
@@ -26,6 +27,9 @@ def as_function(module: Any, args: tuple[Any, ...]) -> tuple[Callable[..., Any],
             f"PyTorch needs torchax, which does not import beside torch {torch.__version__} ({error}). {_INSTALL}"
         ) from None
     jax.config.update("jax_traceback_in_locations_limit", _FRAMES)
+    for package in {type(part).__module__.partition(".")[0] for part in module.modules()} - {"torch"}:
+        for folder in getattr(sys.modules.get(package), "__path__", ()):
+            private.keep_lines_of(folder)
     environment = torchax.default_env()
     owned = {**dict(module.named_parameters()), **dict(module.named_buffers())}
     weights, inputs = environment.t2j_copy(({name: tensor.detach() for name, tensor in owned.items()}, tuple(args)))

@@ -1,0 +1,33 @@
+"""Gives the ops of a patched copy the lines of the original, which is the file that the user has."""
+
+import difflib
+from dataclasses import replace
+
+from hloprobe.run.records import SourceOp
+
+
+def with_original_lines(
+    tags: dict[str, SourceOp], patched: dict[str, str], sources: dict[str, str]
+) -> dict[str, SourceOp]:
+    lines = {file: _original_lines(sources[file], text) for file, text in patched.items() if file in sources}
+
+    def original(file: str, line: int) -> int:
+        return lines.get(file, {}).get(line, line)
+
+    return {
+        tag: replace(
+            op,
+            frames=tuple((f, original(f, line), a, original(f, last), b) for f, line, a, last, b in op.frames),
+            built=op.built and (op.built[0], original(*op.built)),
+        )
+        for tag, op in tags.items()
+    }
+
+
+def _original_lines(before: str, after: str) -> dict[int, int]:
+    """A line that the patch adds goes to the one above it, whose value it holds."""
+    matcher, lines = difflib.SequenceMatcher(None, before.split("\n"), after.split("\n"), autojunk=False), {}
+    for _, start, end, new_start, new_end in matcher.get_opcodes():
+        for offset in range(new_end - new_start):
+            lines[new_start + offset + 1] = max(min(start + offset + 1, end), 1)
+    return lines

@@ -1,0 +1,103 @@
+// The kernels are data, and only a page of them is ever in the document.
+const PAGE = 300;
+const FIELDS = ["name", "side", "module", "kind", "shape", "ops", "places", "layers", "time", "estimate", "written", "hlo"];
+const data = JSON.parse(document.getElementById("kernel-data").content.textContent);
+const anchors = new Map(Object.entries(data.anchors));
+const kernels = data.kernels.map((values, number) => {
+  const kernel = { number };
+  FIELDS.forEach((field, at) => (kernel[field] = values[at]));
+  return kernel;
+});
+const [kernelTable, search, moreKernels, panel] = ["kernel-table", "search", "more-kernels", "kernel"].map((id) =>
+  document.getElementById(id),
+);
+const columns = [...kernelTable.tHead.rows[0].cells].map((heading) => heading.dataset.field);
+let ordered = kernels;
+let matching = kernels;
+
+// Strings become text nodes, so that nothing of the user's is read as markup.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const findLink = (place, text) => element("a", { href: `#find=${encodeURIComponent(place)}` }, text);
+const placeLink = (place) => (anchors.has(place) ? element("a", { href: `#${anchors.get(place)}` }, place) : findLink(place, place));
+const commas = (items) => items.flatMap((item, at) => (at ? [", ", item] : [item]));
+
+function few(items, shown) {
+  if (items.length <= shown) return commas(items);
+  const summary = element("summary", {}, `and ${items.length - shown} more`);
+  return [...commas(items.slice(0, shown)), " ", element("details", { className: "more" }, summary, ...commas(items.slice(shown)))];
+}
+
+function cell(kernel, field) {
+  if (field === "name") return element("td", {}, element("a", { href: `#kernel-${kernel.number}` }, kernel.name));
+  if (field === "side") return element("td", {}, kernel.side);
+  if (field === "places") return element("td", {}, ...few(kernel.places.map(placeLink), 2));
+  if (field === "ops") return element("td", {}, ...few(kernel.ops, 3));
+  return element("td", { className: "n" }, kernel[field] ? kernel[field][1] : "");
+}
+
+function addPage() {
+  const body = kernelTable.tBodies[0];
+  const page = matching.slice(body.rows.length, body.rows.length + PAGE);
+  body.append(...page.map((kernel) => element("tr", {}, ...columns.map((field) => cell(kernel, field)))));
+  moreKernels.hidden = body.rows.length === matching.length;
+}
+
+function listKernels() {
+  // Line 13 is not line 130.
+  const words = search.value.toLowerCase().split(/\s+/).map((word) => (/:\d+$/.test(word) ? `${word} ` : word));
+  const text = (k) => (k.text ??= [k.name, k.side, k.module, k.kind, k.shape, ...k.ops, ...k.places, ...k.layers, ""].join(" ").toLowerCase());
+  matching = search.value ? ordered.filter((kernel) => words.every((word) => text(kernel).includes(word))) : ordered;
+  document.getElementById("found").value = `${matching.length} of ${kernels.length}`;
+  kernelTable.tBodies[0].replaceChildren();
+  addPage();
+}
+
+function openKernel(kernel) {
+  const part = (selector) => panel.querySelector(selector);
+  const graph = document.getElementById(`graph-${kernel.number}`);
+  const time = kernel.time ? `, which takes ${kernel.time[1]} a call` : "";
+  const layers = kernel.layers.length ? ` Layers: ${kernel.layers.join(", ")}.` : "";
+  part("h3").textContent = `${kernel.name} (${kernel.side})`;
+  part(".facts").textContent = `A ${kernel.kind} in ${kernel.module}${time}. It writes ${kernel.shape}, ${kernel.written[1]}.${layers}`;
+  const line = (place) => {
+    const code = anchors.has(place) ? document.querySelector(`#${anchors.get(place)} .text`).textContent.trim() : "";
+    return element("div", {}, element("span", { className: "number" }, placeLink(place)), code);
+  };
+  part(".source").replaceChildren(...kernel.places.map(line));
+  part(".source").hidden = !kernel.places.length;
+  part(".graph").replaceChildren(graph ? graph.content.cloneNode(true) : "");
+  part("pre").textContent = kernel.hlo;
+  [part(".no-graph").hidden, part(".no-hlo").hidden, part("pre").hidden] = [Boolean(graph), Boolean(kernel.hlo), !kernel.hlo];
+  panel.hidden = false;
+  panel.scrollIntoView();
+  panel.focus({ preventScroll: true });
+}
+
+// The address holds what is open, so that Back and a shared link both work.
+function follow() {
+  const [, number, wanted] = /^#(?:kernel-(\d+)|find=(.*))$/.exec(location.hash) || [];
+  panel.hidden = true;
+  if (kernels[number]) openKernel(kernels[number]);
+  if (wanted !== undefined) {
+    search.value = new URLSearchParams(`q=${wanted}`).get("q");
+    listKernels();
+    document.getElementById("kernels").scrollIntoView();
+  }
+}
+
+makeSortable(kernelTable, (at, direction) => {
+  const key = (value) => (!Array.isArray(value) ? (value ?? "") : (value[0] ?? ""));
+  ordered = sortedBy(kernels, (kernel) => key(kernel[columns[at]]), direction);
+  listKernels();
+});
+search.addEventListener("input", listKernels);
+moreKernels.addEventListener("click", addPage);
+addEventListener("hashchange", follow);
+document.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && location.hash && follow());
+listKernels();
+follow();
