@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hloprobe.api import checking, comparing, inspecting, measuring, profiling, requests
+from hloprobe.api import checking, comparing, inspecting, linting, measuring, profiling, requests
 from hloprobe.api.checking import Check
 from hloprobe.api.findings import Findings
 from hloprobe.api.profiling import Profile
@@ -250,7 +250,7 @@ def lint(
         raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
     path, function = ("", (workload, args)) if callable(workload) else (os.fspath(workload or ""), None)
     given = inspecting.Input(path, target, _text(python), module, script, function)
-    return Findings(*inspecting.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
+    return Findings(*linting.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
 
 
 def check(

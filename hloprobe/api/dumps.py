@@ -160,7 +160,7 @@ class Dump(Tables):
 
     @cached_property
     def modules(self) -> pd.DataFrame:
-        own = (documents.module_row(entry, with_kernels=False) for entry in self._opened.entries)
+        own = (documents.module_row(entry, limit=0) for entry in self._opened.entries)
         return frame(own, ("number", "name", "stage", "instructions", "fusions", "ms"))
 
     @cached_property

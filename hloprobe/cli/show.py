@@ -41,7 +41,7 @@ def show(
     if profile:
         add_profile(opened, read_events(profile), str(profile))
     out.warn(opened.warnings)
-    document = documents.show_document(opened)
+    document = documents.show_document(opened, None if json else limit)
     if kernel:
         from hloprobe.api.dumps import find_kernel
         from hloprobe.hlo.printer import kernel_text

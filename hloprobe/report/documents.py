@@ -12,23 +12,24 @@ from hloprobe.analysis.study import Study
 from hloprobe.analysis.wording import count
 from hloprobe.dump.profile import KernelTimes
 from hloprobe.report import rows
+from hloprobe.report.memory_growth import growth_row
 from hloprobe.report.phrases import regressed
-from hloprobe.report.profile_documents import growth_row
 from hloprobe.report.rows import Row
 from hloprobe.run.records import BASELINE
 
 
-def show_document(opened: Opened) -> Row:
+def show_document(opened: Opened, limit: int | None = None) -> Row:
+    """With each module's `limit` costliest kernels."""
     return {
-        "modules": [module_row(entry) for entry in opened.entries],
+        "modules": [module_row(entry, limit) for entry in opened.entries],
         "errors": opened.problems,
         "warnings": opened.notes,
     }
 
 
-def module_row(entry: Entry, with_kernels: bool = True) -> Row:
+def module_row(entry: Entry, limit: int | None) -> Row:
     program = entry.program
-    row = {
+    return {
         "name": entry.name,
         "number": entry.dumped.number,
         "stage": entry.stage.name,
@@ -37,10 +38,9 @@ def module_row(entry: Entry, with_kernels: bool = True) -> Row:
         "fusions": program.module.fusion_count,
         "ms": rows.milliseconds(program, program.kernels) if program.times else None,
         "xla_estimate": rows.estimate_row(estimate(program.kernels)),
+        "kernel_count": len(program.kernels),
+        "kernels": [rows.kernel_row(program, kernel) for kernel in rows.costliest_first(program)[:limit]],
     }
-    return row | (
-        {"kernels": [rows.kernel_row(program, k) for k in rows.costliest_first(program)]} if with_kernels else {}
-    )
 
 
 def trace_document(times: list[KernelTimes]) -> Row:

@@ -2,12 +2,10 @@
 
 from dataclasses import asdict
 
-from hloprobe import policy
-from hloprobe.analysis.dumps import Entry
 from hloprobe.analysis.lint.findings import Finding, Subject
 from hloprobe.analysis.profile.breakdown import Breakdown
 from hloprobe.analysis.profile.limits import Distance
-from hloprobe.analysis.profile.memory import Role, grown
+from hloprobe.analysis.profile.memory import Role
 from hloprobe.analysis.profile.time import Total
 from hloprobe.analysis.wording import duration, size
 from hloprobe.report.rows import Row
@@ -89,30 +87,6 @@ def cost_text(finding: Row) -> str:
         return ""
     share = f"{cost['share']:.0%}" if cost["share"] >= 0.01 else "under 1%"
     return f"{share} of the {cost['of']}, {'measured' if cost['measured'] else 'by an estimate'}"
-
-
-def growth_row(before: Entry, after: Entry) -> Row | None:
-    if not (before.memory and after.memory):
-        return None
-    return {
-        "module": before.name,
-        "before_bytes": before.memory.peak_bytes,
-        "after_bytes": after.memory.peak_bytes,
-        "grown": [
-            {"name": growth.holder, "before_bytes": growth.before, "after_bytes": growth.after}
-            for growth in grown(before.memory, after.memory, policy.FINDING_SHARE)
-        ],
-    }
-
-
-def growth_text(row: Row | None) -> list[str]:
-    """Nothing, unless the peak moved."""
-    if row is None or abs(row["after_bytes"] - row["before_bytes"]) < policy.FINDING_SHARE * row["before_bytes"]:
-        return []
-    return [
-        f"Peak memory of {row['module']}: {size(row['before_bytes'])} → {size(row['after_bytes'])}",
-        *(f"  {g['name']} grew: {size(g['before_bytes'])} → {size(g['after_bytes'])}" for g in row["grown"][:5]),
-    ]
 
 
 def _distance_row(subject: Subject, distance: Distance) -> Row:

@@ -16,6 +16,7 @@ from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.report import profile_documents, rows
 from hloprobe.report.advice import advice, withdrawals
 from hloprobe.report.headline import combinations_tried, headline, next_command, remainders
+from hloprobe.report.memory_growth import growth_row
 from hloprobe.report.numerics import numerics_fields
 from hloprobe.report.rows import Row
 from hloprobe.report.warnings import warnings
@@ -103,7 +104,7 @@ def _setting_summary(outcome: Outcome) -> Row:
 def _memory_changes(study: Study) -> list[Row]:
     others = (open_setting(study, outcome.name) for outcome in study.ranked if study.records(outcome.name))
     pairs = (pair for other in others for pair in paired(open_baseline(study), other))
-    return [row for before, after in pairs if before and after and (row := profile_documents.growth_row(before, after))]
+    return [row for before, after in pairs if before and after and (row := growth_row(before, after))]
 
 
 def _setting_row(study: Study, standing: Standing) -> Row:

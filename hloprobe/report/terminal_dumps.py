@@ -4,9 +4,8 @@ from typing import Any
 
 from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.wording import count, duration, figure, lines_text, size, some
-from hloprobe.report.profile_documents import growth_text
+from hloprobe.report.memory_growth import growth_text
 from hloprobe.report.rows import Row, estimate_text, ops_text
-from hloprobe.report.terminal_runs import culprit_text
 from hloprobe.report.text import clipped, table
 
 MAX_MODULES_IN_FULL = 8
@@ -16,7 +15,7 @@ def show_text(document: Row, limit: int | None) -> list[str]:
     modules, lines = document["modules"], []
     if len(modules) > 1:
         body = [
-            [m["number"], m["name"], m["stage"], m["instructions"], m["fusions"], len(m["kernels"]), _ms(m["ms"])]
+            [m["number"], m["name"], m["stage"], m["instructions"], m["fusions"], m["kernel_count"], _ms(m["ms"])]
             for m in modules
         ]
         header = ["number", "module", "stage", "instructions", "fusions", "kernels", "time"]
@@ -24,16 +23,16 @@ def show_text(document: Row, limit: int | None) -> list[str]:
     if limit and len(modules) > MAX_MODULES_IN_FULL:
         return [*lines, "", "Pick one with --module NAME, or add --all, to see kernels."]
     for module in modules:
-        kernels = module["kernels"]
+        kernels, total = module["kernels"], module["kernel_count"]
         counts = (
             f"{count(module['instructions'], 'instruction')}, {count(module['fusions'], 'fusion')},"
-            f" {count(len(kernels), 'kernel')}"
+            f" {count(total, 'kernel')}"
         )
         cost = f", {duration(module['ms'])} a call" if module["ms"] else ""
         cost += f"; XLA estimates {estimate_text(module['xla_estimate'])}" if module["xla_estimate"] else ""
         lines += ["", f"{module['name']} ({module['stage']}): {counts}{cost}", *kernels_table(kernels[:limit])]
-        if limit and len(kernels) > limit:
-            lines.append(f"and {count(len(kernels) - limit, 'smaller kernel')}; --all lists them.")
+        if limit and total > limit:
+            lines.append(f"and {count(total - limit, 'smaller kernel')}; --all lists them.")
     return lines[1:] if len(modules) == 1 else lines
 
 
@@ -130,7 +129,10 @@ def diff_text(document: Row, culprits: list[Culprit], limit: int | None) -> list
     lines += [line for said in map(growth_text, document["memory_changes"]) if said for line in ("", *said)]
     for label, key in ((document["before"], "only_before"), (document["after"], "only_after")):
         lines += ["", f"Only in {label}: {some(document[key], 8)}"] if document[key] else []
-    lines += [line for culprit in culprits[:5] for line in ("", *culprit_text(culprit, []))]
+    if culprits:
+        from hloprobe.report.terminal_runs import culprit_text  # Which `show` should not have to load.
+
+        lines += [line for culprit in culprits[:5] for line in ("", *culprit_text(culprit, []))]
     return lines + (["", f"Report: {document['report']}"] if "report" in document else [])
 
 

@@ -16,7 +16,7 @@ from hloprobe.analysis.wording import amount, count, duration, lines_text, ratio
 from hloprobe.report import phrases, terminal_numerics, terminal_profile
 from hloprobe.report.advice import withdrawals
 from hloprobe.report.headline import findings, headline, remainders
-from hloprobe.report.profile_documents import growth_text
+from hloprobe.report.memory_growth import growth_text
 from hloprobe.report.rows import Row, costliest_first, estimate_text
 from hloprobe.report.text import clipped, indented, joined, table
 from hloprobe.run.records import BASELINE
