@@ -87,6 +87,11 @@ def test_reading_imports_no_framework_and_no_heavy_library():
     assert execute([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 
 
+def test_showing_a_dump_does_not_load_what_reads_a_run():
+    shown = execute([sys.executable, "-X", "importtime", "-m", "hloprobe", "show", DUMPS / "tpu"], capture_output=True)
+    assert b"hloprobe.hlo.parser" in shown.stderr and b"hloprobe.run.records" not in shown.stderr
+
+
 @pytest.mark.parametrize("trace", corpus("traces/*.xplane.pb"))
 def test_gpu_traces_join_their_modules(trace):
     [module] = document("show", trace.with_name(trace.name.replace(".xplane.pb", ".hlo")), "--profile", trace)[

@@ -20,7 +20,8 @@ from hloprobe.analysis.verdicts.objectives import Gain
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.output_changes import OutputChange, output_changes
 from hloprobe.analysis.verdicts.statistics import Verdict
-from hloprobe.run.folder import RunFolder, is_run
+from hloprobe.run import is_run
+from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, Objective
 
 

@@ -1,19 +1,15 @@
-"""Opens what a user points at, a file, a dump folder or a run, as modules; and diffs two of them."""
+"""Opens what a user points at, a file, a dump folder or a run, as modules."""
 
-from collections.abc import Callable, Hashable
+from __future__ import annotations
+
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hloprobe.analysis.blame.causes import blame
-from hloprobe.analysis.blame.culprits import Culprit
-from hloprobe.analysis.diff.changes import Comparison, diff_programs
-from hloprobe.analysis.diff.pairing import pair_up, signature
-from hloprobe.analysis.profile.memory import Memory, memory
 from hloprobe.analysis.profile.origins import Origins
 from hloprobe.analysis.program import Program
-from hloprobe.analysis.study import Study
-from hloprobe.dump.buffers import read_assignment
 from hloprobe.dump.events import Event
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, Stage, module_of, scan
 from hloprobe.dump.profile import kernel_times
@@ -22,11 +18,12 @@ from hloprobe.hlo.files import read_modules
 from hloprobe.hlo.fingerprint import fingerprint
 from hloprobe.hlo.module import Module
 from hloprobe.platforms import cpu, gpu
-from hloprobe.run.folder import RunFolder, is_run
-from hloprobe.run.records import BASELINE
+from hloprobe.run import is_run
 
-# Two profiles whose totals are closer than this show no regression.
-MIN_PROFILE_GAP = 1.05
+# Loading what reads a run takes a third as long again as showing a small file.
+if TYPE_CHECKING:
+    from hloprobe.analysis.profile.memory import Memory
+    from hloprobe.analysis.study import Study
 
 
 @dataclass(eq=False)
@@ -53,6 +50,9 @@ class Entry:
     @cached_property
     def memory(self) -> Memory | None:
         """None unless it is optimized, and was dumped with its buffer assignment."""
+        from hloprobe.analysis.profile.memory import memory
+        from hloprobe.dump.buffers import read_assignment
+
         assignment = read_assignment(self.dumped) if self.stage.name == FINAL else None
         return memory(self.program, self.origins, assignment) if assignment else None
 
@@ -82,27 +82,16 @@ class Opened:
         return self.notes + [f"Not loaded: {problem}" for problem in dict.fromkeys(self.problems)]
 
 
-@dataclass(eq=False, repr=False)
-class DumpDiff:
-    before: Opened
-    after: Opened
-    comparisons: list[Comparison]
-    only_before: list[Entry]
-    only_after: list[Entry]
-    culprits: list[Culprit]
-    pairs: list[tuple[Entry, Entry]]  # One for each comparison.
-
-
 def open_modules(where: str | Path, stage: str | None = None, module: str | None = None) -> Opened:
     """A run gives its baseline, or the setting in `RUN:SETTING`."""
-    path, setting = Path(where).expanduser(), BASELINE
+    path, setting = Path(where).expanduser(), None
     for at in (at for at, character in enumerate(str(where)) if character == ":" and not path.exists()):
         if is_run(Path(str(where)[:at])):
             path, setting = Path(str(where)[:at]), str(where)[at + 1 :]
             break
     opened = Opened(str(where))
     if is_run(path):
-        _add_run(opened, Study(RunFolder(path)), setting, stage)
+        _add_run(opened, study_of(path), setting, stage)
     elif path.is_dir():
         _add_folder(opened, path, stage, module)
     else:
@@ -121,11 +110,18 @@ def open_modules(where: str | Path, stage: str | None = None, module: str | None
     return opened
 
 
+def study_of(path: Path) -> Study:
+    from hloprobe.analysis.study import Study
+    from hloprobe.run.folder import RunFolder
+
+    return Study(RunFolder(path))
+
+
 def open_baseline(study: Study) -> Opened:
-    return open_setting(study, BASELINE)
+    return open_setting(study, None)
 
 
-def open_setting(study: Study, setting: str) -> Opened:
+def open_setting(study: Study, setting: str | None) -> Opened:
     opened = Opened(str(study.run.path))
     _add_run(opened, study, setting, None)
     return opened
@@ -150,44 +146,10 @@ def add_profile(opened: Opened, events: list[Event], name: str) -> None:
     opened.host = None
 
 
-def paired(before: Opened, after: Opened) -> list[tuple[Entry | None, Entry | None]]:
-    clues: list[Callable[[Entry], Hashable]] = [
-        lambda entry: entry.identity,
-        lambda entry: signature(entry.program.module),
-    ]
-    return pair_up(before.entries, after.entries, lambda entry: entry.name, clues)
+def _add_run(opened: Opened, study: Study, setting: str | None, stage: str | None) -> None:
+    from hloprobe.run.records import BASELINE
 
-
-def diff_opened(before: Opened, after: Opened) -> DumpDiff:
-    if before.host != after.host and before.host and after.host:
-        for entry in before.entries + after.entries:
-            entry.program = replace(entry.program, times=None)  # Times from two machines do not compare.
-    pairs = paired(before, after)
-    comparisons = [
-        Comparison(a.name, diff_programs(a.program, b.program), 1, str(n)) for n, (a, b) in enumerate(pairs) if a and b
-    ]
-    culprits = []
-    for comparison in comparisons:
-        own, other = (
-            sum((side.program.times or {}).values()) for side in (comparison.diff.before, comparison.diff.after)
-        )
-        if own and other and max(own / other, other / own) > MIN_PROFILE_GAP:
-            faster = after.label if own > other else before.label
-            culprits += [
-                Culprit(faster, comparison, found, own > other) for found in blame(comparison.diff, own > other)
-            ]
-    return DumpDiff(
-        before,
-        after,
-        comparisons,
-        [a for a, b in pairs if a and not b],
-        [b for a, b in pairs if b and not a],
-        sorted(culprits, key=lambda culprit: -culprit.excess_ms),
-        [(a, b) for a, b in pairs if a and b],
-    )
-
-
-def _add_run(opened: Opened, study: Study, setting: str, stage: str | None) -> None:
+    setting = BASELINE if setting is None else setting
     opened.host = study.run.header.machine.host
     for record, program in study.programs(setting):
         dumped = study.run.dumped(setting, record.id)

@@ -1,5 +1,7 @@
 """A module with what is known about it: where its ops came from, and what its kernels cost."""
 
+from __future__ import annotations
+
 import math
 import os
 import re
@@ -7,12 +9,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from hloprobe.analysis.flow import Flow, flow
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel, kernels
 from hloprobe.hlo.module import Frame, Instruction, Module
-from hloprobe.run.records import SourceOp
+
+if TYPE_CHECKING:
+    from hloprobe.run.records import SourceOp
 
 Span = tuple[str, int, int, int, int]  # File, line, column, end line, end column.
 

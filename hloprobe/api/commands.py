@@ -19,7 +19,7 @@ from hloprobe.errors import HloprobeError
 from hloprobe.execute import workloads
 from hloprobe.execute.opening import Request
 from hloprobe.progress import Say, Terminal, say_nothing
-from hloprobe.run.folder import is_run
+from hloprobe.run import is_run
 from hloprobe.run.records import Objective, Options
 
 

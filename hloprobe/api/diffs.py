@@ -8,7 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.dumps import DumpDiff, Opened, add_profile, diff_opened
+from hloprobe.analysis.dump_diff import DumpDiff, diff_opened
+from hloprobe.analysis.dumps import Opened, add_profile
 from hloprobe.api import views
 from hloprobe.api.dumps import Dump, Hlo, opened
 from hloprobe.api.runs import Run

@@ -19,7 +19,7 @@ from hloprobe.errors import HloprobeError
 from hloprobe.hlo import printer
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.progress import say_nothing
-from hloprobe.report import documents, rows
+from hloprobe.report import documents, rows, showing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -136,11 +136,11 @@ class Hlo(Tables):
         )
 
     def _repr_html_(self) -> str:
-        from hloprobe.report import html, terminal_dumps
+        from hloprobe.report import html
 
         program = self._entry.program
         top = [rows.kernel_row(program, kernel) for kernel in rows.costliest_first(program)[:10]]
-        return html.fragment([repr(self)], [terminal_dumps.kernel_cells(top)])
+        return html.fragment([repr(self)], [showing.kernel_cells(top)])
 
 
 class Dump(Tables):
@@ -160,7 +160,7 @@ class Dump(Tables):
 
     @cached_property
     def modules(self) -> pd.DataFrame:
-        own = (documents.module_row(entry, limit=0) for entry in self._opened.entries)
+        own = (showing.module_row(entry, limit=0) for entry in self._opened.entries)
         return frame(own, ("number", "name", "stage", "instructions", "fusions", "ms"))
 
     @cached_property

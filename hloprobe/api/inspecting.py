@@ -1,22 +1,25 @@
 """What `passes`, `show`, `lint` and `why` look at: a dump as it is, or a workload compiled for the occasion."""
 
+from __future__ import annotations
+
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.dumps import Opened, open_modules
-from hloprobe.analysis.study import Study
+from hloprobe.analysis.dumps import Opened, open_modules, study_of
 from hloprobe.dump.folder import holds_only_protos
 from hloprobe.dump.unpacking import temporary, unpacked
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.formats import Format, format_of
 from hloprobe.progress import Say
-from hloprobe.run.folder import RunFolder, copy_run, is_run
-from hloprobe.run.records import Options
+from hloprobe.run import is_run
+
+if TYPE_CHECKING:
+    from hloprobe.analysis.study import Study
 
 _COMPILE_SECONDS = 120
 
@@ -78,10 +81,12 @@ def inspected(
 ) -> Iterator[Inspected]:
     if not (compile_it or given.needs_compiling):
         path = unpacked(Path(given.path))
-        yield Inspected(given.opened(stage), Study(RunFolder(path)) if is_run(path) else None)
+        yield Inspected(given.opened(stage), study_of(path) if is_run(path) else None)
         return
+    from hloprobe.analysis.study import Study
     from hloprobe.api import measuring, requests
     from hloprobe.execute import compiling
+    from hloprobe.run.records import Options
 
     options = Options(timeout=None if given.needs_compiling else _COMPILE_SECONDS)
     pythons = [given.python] if given.python else []
@@ -101,6 +106,8 @@ def lasting(given: Input, say: Say, stage: str | None = None) -> Opened:
     """Modules whose files stay, since other stages are read only when they are needed."""
     if not given.needs_compiling:
         return given.opened(stage)
+    from hloprobe.run.folder import copy_run
+
     with inspected(given, say) as found:
         assert found.study
         copy_run(found.study.run.path, kept := temporary("run"), without=["inputs"])

@@ -11,7 +11,7 @@ from hloprobe.errors import HloprobeError
 from hloprobe.execute import opening, workloads
 from hloprobe.execute.opening import Request
 from hloprobe.platforms import offline
-from hloprobe.run.folder import is_run
+from hloprobe.run import is_run
 from hloprobe.run.records import Options
 from hloprobe.worker.protocol import Refusal
 

@@ -30,7 +30,7 @@ def diff(
     json: shared.Json = False,
 ) -> None:
     """Show how the kernels of two programs differ; with profiles, name the culprit."""
-    from hloprobe.analysis.dumps import diff_opened
+    from hloprobe.analysis.dump_diff import diff_opened
     from hloprobe.api.dumps import opened
     from hloprobe.report import documents, terminal_dumps
     from hloprobe.run.folder import write_whole

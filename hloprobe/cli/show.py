@@ -28,12 +28,12 @@ def show(
     from hloprobe.analysis.dumps import add_profile
     from hloprobe.api import inspecting
     from hloprobe.dump.profile import all_kernel_times, is_trace, read_events
-    from hloprobe.report import documents, terminal_dumps
+    from hloprobe.report import showing
 
     limit = None if show_all else ROWS
     if is_trace(Path(subject)):
-        traced = documents.trace_document(all_kernel_times(read_events(Path(subject))))
-        return out.emit(traced, json, lambda: terminal_dumps.trace_text(traced, limit))
+        traced = showing.trace_document(all_kernel_times(read_events(Path(subject))))
+        return out.emit(traced, json, lambda: showing.trace_text(traced, limit))
     given = inspecting.Input(subject, module=module)
     stage = stage or ("before" if ops and given.needs_compiling else None)
     with out.progress() as say, inspecting.inspected(given, say, stage) as found:
@@ -41,7 +41,7 @@ def show(
     if profile:
         add_profile(opened, read_events(profile), str(profile))
     out.warn(opened.warnings)
-    document = documents.show_document(opened, None if json else limit)
+    document = showing.show_document(opened, None if json else limit)
     if kernel:
         from hloprobe.api.dumps import find_kernel
         from hloprobe.hlo.printer import kernel_text
@@ -63,4 +63,4 @@ def show(
             row["ops"] = list(map(asdict, operators.inventory(entry.program)))
             row["expansions"] = list(map(asdict, operators.expansions(entry.program, found.sources)))
         return out.emit(document, json, lambda: ops_text(document["modules"]))
-    return out.emit(document, json, lambda: terminal_dumps.show_text(document, limit))
+    return out.emit(document, json, lambda: showing.show_text(document, limit))

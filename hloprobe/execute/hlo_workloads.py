@@ -15,7 +15,7 @@ from hloprobe.hlo.formats import Format, format_of
 from hloprobe.hlo.module import Instruction, Module
 from hloprobe.hlo.parser import parse
 from hloprobe.hlo.pasted import hlo_text
-from hloprobe.run.folder import is_run
+from hloprobe.run import is_run
 
 
 def locate(path: Path, module: str | None) -> Path:

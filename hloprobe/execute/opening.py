@@ -24,8 +24,8 @@ from hloprobe.execute.processes import cores
 from hloprobe.execute.workers import Workers
 from hloprobe.platforms import offline
 from hloprobe.progress import Say
-from hloprobe.run import checks
-from hloprobe.run.folder import RunFolder, cannot_write, copy_run, is_run, locked
+from hloprobe.run import checks, is_run
+from hloprobe.run.folder import RunFolder, cannot_write, copy_run, locked
 from hloprobe.run.records import FORMAT, Header, Machine, Options
 
 DEFAULT_FOLDER = Path("hloprobe-runs")

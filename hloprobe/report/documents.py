@@ -1,66 +1,21 @@
-"""The JSON of the commands that read HLO. docs/json.md lists the fields."""
+"""The JSON of `diff` and `passes`. docs/json.md lists the fields."""
 
 import itertools
 from collections import Counter
 from dataclasses import asdict
 
 from hloprobe.analysis.diff.changes import Comparison
-from hloprobe.analysis.dumps import DumpDiff, Entry, Opened
+from hloprobe.analysis.dump_diff import DumpDiff
+from hloprobe.analysis.dumps import Entry
 from hloprobe.analysis.estimates import estimate
 from hloprobe.analysis.passes.timeline import is_pass, timeline
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.wording import count
-from hloprobe.dump.profile import KernelTimes
 from hloprobe.report import rows
 from hloprobe.report.memory_growth import growth_row
 from hloprobe.report.phrases import regressed
 from hloprobe.report.rows import Row
 from hloprobe.run.records import BASELINE
-
-
-def show_document(opened: Opened, limit: int | None = None) -> Row:
-    """With each module's `limit` costliest kernels."""
-    return {
-        "modules": [module_row(entry, limit) for entry in opened.entries],
-        "errors": opened.problems,
-        "warnings": opened.notes,
-    }
-
-
-def module_row(entry: Entry, limit: int | None) -> Row:
-    program = entry.program
-    return {
-        "name": entry.name,
-        "number": entry.dumped.number,
-        "stage": entry.stage.name,
-        "path": str(entry.stage.path),
-        "instructions": program.module.instruction_count,
-        "fusions": program.module.fusion_count,
-        "ms": rows.milliseconds(program, program.kernels) if program.times else None,
-        "xla_estimate": rows.estimate_row(estimate(program.kernels)),
-        "kernel_count": len(program.kernels),
-        "kernels": [rows.kernel_row(program, kernel) for kernel in rows.costliest_first(program)[:limit]],
-    }
-
-
-def trace_document(times: list[KernelTimes]) -> Row:
-    """A trace without its HLO has no counts of instructions."""
-    modules = [
-        {
-            "name": own.module,
-            "device": own.device,
-            "calls": own.calls,
-            "instructions": None,
-            "fusions": None,
-            "ms": own.total * 1e3,
-            "kernels": [
-                {"name": name, "ms": seconds * 1e3}
-                for name, seconds in sorted(own.kernels.items(), key=lambda item: -item[1])
-            ],
-        }
-        for own in sorted(times, key=lambda own: -own.total * own.calls)
-    ]
-    return {"modules": modules, "errors": []}
 
 
 def diff_headline(found: DumpDiff) -> list[str]:

@@ -225,7 +225,8 @@ def _bound(answer: Answer, after_a_finding: bool) -> list[str]:
     if nearest.interval and nearest.interval[0] > 1 and nearest.verdict is Verdict.INCONCLUSIVE:
         claim += f"; `{nearest.name}` measured {speedup(nearest)}, too near --min-effect to confirm"
     if len(known) < len(tried):
-        return [f"Of the {len(known)} that were judged, no {claim}."]
+        judged = sum(s.max_gain is not None and s.coverage is not Coverage.IDENTICAL for s in tried)
+        return [f"Of the {judged} that {'was' if judged == 1 else 'were'} judged, no {claim}."]
     is_clear = largest <= 1 + answer.study.run.header.options.min_effect and not after_a_finding
     return ["Nothing regressed.", f"No {claim}."] if is_clear else [f"No {claim}."]
 

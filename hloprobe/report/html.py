@@ -17,7 +17,8 @@ from markupsafe import Markup, escape
 from hloprobe.analysis import wording
 from hloprobe.analysis.answer import Answer
 from hloprobe.analysis.diff.changes import Comparison
-from hloprobe.analysis.dumps import DumpDiff, Entry
+from hloprobe.analysis.dump_diff import DumpDiff
+from hloprobe.analysis.dumps import Entry
 from hloprobe.analysis.passes.reasons import reasons
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.coverage import Coverage

@@ -14,7 +14,7 @@ from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.printer import kernel_text
 from hloprobe.report import rows
 from hloprobe.report.graphs import graph_svg
-from hloprobe.report.terminal_dumps import xla_estimate
+from hloprobe.report.showing import xla_estimate
 from hloprobe.report.text import clipped, harmless
 
 # With these, the page of a very large module stays near 10 MB. The costliest kernels come first.

@@ -1,10 +1,11 @@
 """Results as plain rows. JSON, DataFrames, the terminal and HTML all show these, so they cannot disagree."""
 
+from __future__ import annotations
+
 from collections import Counter
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.diff.changes import Change, Comparison, Kind
 from hloprobe.analysis.estimates import Estimate, estimate
 from hloprobe.analysis.profile.origins import layers_of
@@ -13,6 +14,9 @@ from hloprobe.analysis.wording import count, some
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction
+
+if TYPE_CHECKING:
+    from hloprobe.analysis.blame.culprits import Culprit
 
 Row = dict[str, Any]
 

@@ -4,7 +4,8 @@ import shlex
 from dataclasses import asdict
 
 from hloprobe.analysis.answer import Answer, Step
-from hloprobe.analysis.dumps import open_baseline, open_setting, paired
+from hloprobe.analysis.dump_diff import paired
+from hloprobe.analysis.dumps import open_baseline, open_setting
 from hloprobe.analysis.estimates import estimate
 from hloprobe.analysis.repair import naming, texts
 from hloprobe.analysis.repair.effect import cut_warning

@@ -1,106 +1,10 @@
-"""What `show`, `diff` and `passes` print."""
-
-from typing import Any
+"""What `diff` and `passes` print."""
 
 from hloprobe.analysis.blame.culprits import Culprit
-from hloprobe.analysis.wording import count, duration, figure, lines_text, size, some
+from hloprobe.analysis.wording import count, duration, lines_text, some
 from hloprobe.report.memory_growth import growth_text
-from hloprobe.report.rows import Row, estimate_text, ops_text
+from hloprobe.report.rows import Row, estimate_text
 from hloprobe.report.text import clipped, table
-
-MAX_MODULES_IN_FULL = 8
-
-
-def show_text(document: Row, limit: int | None) -> list[str]:
-    modules, lines = document["modules"], []
-    if len(modules) > 1:
-        body = [
-            [m["number"], m["name"], m["stage"], m["instructions"], m["fusions"], m["kernel_count"], _ms(m["ms"])]
-            for m in modules
-        ]
-        header = ["number", "module", "stage", "instructions", "fusions", "kernels", "time"]
-        lines += table(header, body, right=header[3:])
-    if limit and len(modules) > MAX_MODULES_IN_FULL:
-        return [*lines, "", "Pick one with --module NAME, or add --all, to see kernels."]
-    for module in modules:
-        kernels, total = module["kernels"], module["kernel_count"]
-        counts = (
-            f"{count(module['instructions'], 'instruction')}, {count(module['fusions'], 'fusion')},"
-            f" {count(total, 'kernel')}"
-        )
-        cost = f", {duration(module['ms'])} a call" if module["ms"] else ""
-        cost += f"; XLA estimates {estimate_text(module['xla_estimate'])}" if module["xla_estimate"] else ""
-        lines += ["", f"{module['name']} ({module['stage']}): {counts}{cost}", *kernels_table(kernels[:limit])]
-        if limit and total > limit:
-            lines.append(f"and {count(total - limit, 'smaller kernel')}; --all lists them.")
-    return lines[1:] if len(modules) == 1 else lines
-
-
-def trace_text(document: Row, limit: int | None) -> list[str]:
-    lines: list[str] = []
-    for module in document["modules"][:limit]:
-        lines += [
-            (
-                f"{module['name']} on {module['device']}:"
-                f" {duration(module['ms'])} a call, over {count(module['calls'], 'call')}"
-            )
-        ]
-        lines += [
-            *table(
-                ["kernel", "time"], [[k["name"], duration(k["ms"])] for k in module["kernels"][:limit]], right=["time"]
-            ),
-            "",
-        ]
-    return [
-        *lines,
-        "For ops and source lines: hloprobe show HLO --profile TRACE" if lines else "The trace holds no XLA kernel.",
-    ]
-
-
-def kernels_table(kernels: list[Row]) -> list[str]:
-    header, body = kernel_cells(kernels)
-    return table(header, body, right=[*header[2:5], *header[6:9]]) if body else []
-
-
-def kernel_cells(kernels: list[Row]) -> tuple[list[str], list[list[Any]]]:
-    header = [
-        "kernel",
-        "kind",
-        "time",
-        "XLA's estimate",
-        "runs",
-        "shape",
-        "read",
-        "written",
-        "flops (est.)",
-        "ops",
-        "source",
-        "layer",
-    ]
-    body = [
-        [
-            clipped(k["name"], 44),
-            clipped(k["kind"], 36),
-            _ms(k["ms"]),
-            xla_estimate(k),
-            f"{k['runs']:,}" if k["runs"] > 1 else "",
-            clipped(k["shape"], 32),
-            size(k["bytes_read"]),
-            size(k["bytes_written"]),
-            f"{k['estimated_flops']:.2g}" if k["estimated_flops"] > 9999 else k["estimated_flops"],
-            ops_text(k["ops"], 2),
-            lines_text([place.rpartition("/")[2] if ":" in place else place for place in k["source"]], 3),
-            clipped(some([layer for layer in k["layers"] if layer not in k["source"]]), 50),
-        ]
-        for k in kernels
-    ]
-    return header, body
-
-
-def xla_estimate(kernel: Row) -> str:
-    if kernel["xla_estimate_us"] is not None:
-        return f"{figure(kernel['xla_estimate_us'])} µs"
-    return f"{kernel['xla_estimate_cycles']:,.0f} cycles" if kernel["xla_estimate_cycles"] is not None else ""
 
 
 def diff_text(document: Row, culprits: list[Culprit], limit: int | None) -> list[str]:
@@ -111,7 +15,7 @@ def diff_text(document: Row, culprits: list[Culprit], limit: int | None) -> list
         if not own:
             continue
         before, after = module["before"], module["after"]
-        times = f"; {_ms(before['ms'])} → {_ms(after['ms'])}" if before["ms"] and after["ms"] else ""
+        times = f"; {duration(before['ms'])} → {duration(after['ms'])}" if before["ms"] and after["ms"] else ""
         lines += [
             "",
             (
@@ -130,7 +34,7 @@ def diff_text(document: Row, culprits: list[Culprit], limit: int | None) -> list
     for label, key in ((document["before"], "only_before"), (document["after"], "only_after")):
         lines += ["", f"Only in {label}: {some(document[key], 8)}"] if document[key] else []
     if culprits:
-        from hloprobe.report.terminal_runs import culprit_text  # Which `show` should not have to load.
+        from hloprobe.report.terminal_runs import culprit_text  # Slow to load, and most diffs have none.
 
         lines += [line for culprit in culprits[:5] for line in ("", *culprit_text(culprit, []))]
     return lines + (["", f"Report: {document['report']}"] if "report" in document else [])
@@ -212,7 +116,3 @@ def timeline_text(steps: list[Row]) -> list[str]:
 
 def _signed(number: int) -> str:
     return f"{number:+}" if number else ""
-
-
-def _ms(value: float | None) -> str:
-    return "" if value is None else duration(value)

@@ -15,15 +15,11 @@ import msgspec
 from hloprobe.dump.folder import DumpedModule, scan
 from hloprobe.errors import HloprobeError, remedy_for
 from hloprobe.hlo.module import Module
-from hloprobe.run import checks, migrations
+from hloprobe.run import checks, is_run, migrations
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, FORMAT, Capture, Header, Numerics, Result, Round, SourceOp
 
 T = TypeVar("T")
-
-
-def is_run(path: Path) -> bool:
-    return (path / "run.json").is_file()
 
 
 class RunFolder(Measurements):

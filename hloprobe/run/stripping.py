@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from hloprobe.run.folder import RunFolder, copy_run, is_run, write_json
+from hloprobe.run import is_run
+from hloprobe.run.folder import RunFolder, copy_run, write_json
 
 # The captured program holds the constants that the function closes over. A report is written anew.
 _DATA = ("inputs", "numerics", "taps.npz", "program.mlirbc", "library.pb", "report.html")

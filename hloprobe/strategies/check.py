@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from hloprobe.analysis.dumps import diff_opened, open_baseline
+from hloprobe.analysis.dump_diff import diff_opened
+from hloprobe.analysis.dumps import open_baseline
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts import gate as gates
 from hloprobe.analysis.verdicts.outcomes import outcomes

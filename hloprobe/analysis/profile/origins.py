@@ -1,17 +1,22 @@
 """Where an instruction of an optimized program comes from: its line, its stack, its scope and its pass."""
 
+from __future__ import annotations
+
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from hloprobe.analysis.blame import waste
 from hloprobe.analysis.program import Program, short_path
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Frame, Instruction
-from hloprobe.run.records import SourceOp
+
+if TYPE_CHECKING:
+    from hloprobe.run.records import SourceOp
 
 _TRANSFORMED = re.compile(r"\b(?:jvp|transpose|vmap|remat|custom_jvp|custom_vjp)\(")
 # Parts of a scope that the framework adds, and that name no layer.

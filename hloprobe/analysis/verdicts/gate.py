@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from hloprobe.analysis.blame.suspects import modelled_costs
-from hloprobe.analysis.dumps import DumpDiff, Entry
+from hloprobe.analysis.dump_diff import DumpDiff
+from hloprobe.analysis.dumps import Entry
 from hloprobe.analysis.lint import rules
 from hloprobe.analysis.lint.findings import Subject
 from hloprobe.analysis.study import Study
