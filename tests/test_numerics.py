@@ -1,5 +1,6 @@
 """`numerics`, and what sweeps take from it, on real XLA."""
 
+import os
 import shutil
 import sys
 from importlib import metadata
@@ -125,7 +126,11 @@ def test_a_script_is_examined_at_its_first_call_to_go_wrong():
 @pytest.mark.slow
 def test_a_failing_test_is_analysed_without_xlas_log():
     shutil.copy(WORKLOADS / "failing.py", "test_it.py")
-    done = run("numerics", "--", "pytest", "-p", "no:cacheprovider", "test_it.py")
+    Path("shims").mkdir()
+    Path("shims/pytest").write_text('#!/bin/sh\nexec pyenv exec pytest "$@"\n')
+    Path("shims/pytest").chmod(0o755)
+    shimmed = {"PATH": f"{Path('shims').resolve()}{os.pathsep}{os.environ['PATH']}"}
+    done = run("numerics", "--", "pytest", "-p", "no:cacheprovider", "test_it.py", env=shimmed)
     assert all(text in done.stdout for text in ("Verdict: rounding", at("test_it.py", "var ="), "The command failed"))
     assert "hlo_pass_pipeline" not in done.stdout + done.stderr
 

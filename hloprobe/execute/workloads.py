@@ -68,6 +68,11 @@ def script(command: Sequence[str], module: str | None) -> tuple[Source, str | No
             argv.pop(0)
     elif argv and not argv[0].endswith(".py") and (installed := _console_script(argv[0])):
         argv[0], python = installed
+    elif argv and re.fullmatch(r"\w+", argv[0]):
+        raise HloprobeError(
+            f"After `--`, `{argv[0]}` was not found as a Python program. Name its interpreter, as in"
+            " `-- python train.py ARGS` or `-- python -m pytest ARGS`."
+        )
     if (
         not argv
         or (argv[0] != "-m" and (argv[0].startswith("-") or not (python or argv[0].endswith(".py"))))
@@ -90,12 +95,12 @@ def script(command: Sequence[str], module: str | None) -> tuple[Source, str | No
 
 def _console_script(name: str) -> tuple[str, str] | None:
     """The file and the interpreter of a command such as `pytest`."""
-    found = shutil.which(name) or shutil.which(name, path=os.path.dirname(sys.executable))
-    if found is None:
-        return None
-    with open(found, "rb") as file:
-        python = re.match(rb"#!\s*(?:\S*/env\s+)?(\S*python[\d.]*)\s", file.read(512))
-    return (found, os.fsdecode(python[1])) if python else None
+    # The one on PATH may be a shell script that names no interpreter, as pyenv's shims are.
+    for found in filter(None, (shutil.which(name), shutil.which(name, path=os.path.dirname(sys.executable)))):
+        with open(found, "rb") as file:
+            if python := re.match(rb"#!\s*(?:\S*/env\s+)?(\S*python[\d.]*)\s", file.read(512)):
+                return found, os.fsdecode(python[1])
+    return None
 
 
 def interpreter(python: str | None) -> str:
