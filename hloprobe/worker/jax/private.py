@@ -153,6 +153,15 @@ def bytecode(module: Any) -> bytes:
     return buffer.getvalue()
 
 
+def argument_locations(function: Any, arguments: Sequence[Any]) -> list[str]:
+    """Text that holds each one's location. Old versions give it only by printing the whole function, which is slow."""
+    if all(hasattr(argument, "location") for argument in arguments):
+        return [str(argument.location) for argument in arguments]
+    text = function.get_asm(enable_debug_info=True, use_local_scope=True, large_elements_limit=8)
+    signature = text.partition("\n")[0]
+    return [signature.partition(f"%arg{at}: ")[2].partition(f"%arg{at + 1}: ")[0] for at in range(len(arguments))]
+
+
 def with_names(module: Any, names: dict[Any, str]) -> Any:
     """Wraps each of these ops' locations in a name."""
     with contextlib.suppress(AttributeError), module.context:

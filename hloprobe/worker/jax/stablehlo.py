@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from functools import cache
 from typing import Any
 
 from ..protocol import Json, users_frames
@@ -35,6 +36,7 @@ def tag(module: Any) -> tuple[Any, Json]:
     table: Json = {}
     made_by: dict[Any, str] = {}
     names: dict[Any, str] = {}
+    frames_of = cache(_frames)  # A model's layers repeat the same few stacks.
     with module.context:
         if len(name_of(module)) > _MAX_NAME:
             module.operation.attributes["sym_name"] = ir.StringAttr.get(name_of(module)[:_MAX_NAME])
@@ -50,7 +52,7 @@ def tag(module: Any) -> tuple[Any, Json]:
                 table[name] = {
                     "op": kind,
                     "scope": scope,
-                    "frames": users_frames(_frames(written)),
+                    "frames": users_frames(frames_of(written[named.end() :] if named else written)),
                     "type": str(op.results[0].type) if len(op.results) else "",
                     "input_type": str(op.operands[0].type) if len(op.operands) else "",
                     "operands": [made_by.get(value, "") for value in op.operands],
@@ -80,14 +82,12 @@ def emptied(module: Any) -> Any:
 
 
 def parameters(module: Any) -> list[Json]:
-    found = []
-    text = main_of(module).get_asm(enable_debug_info=True, use_local_scope=True, large_elements_limit=8)
-    signature = text.partition("\n")[0]
-    for number, argument in enumerate(block_of(main_of(module)).arguments):
-        written = signature.partition(f"%arg{number}: ")[2].partition(f"%arg{number + 1}: ")[0]
-        named = _NAME.search(written)
-        found.append({"name": _unescape(named[1]) if named else "", "type": str(argument.type)})
-    return found
+    main = main_of(module)
+    names = (_NAME.search(written) for written in private.argument_locations(main, block_of(main).arguments))
+    return [
+        {"name": _unescape(named[1]) if named else "", "type": str(argument.type)}
+        for named, argument in zip(names, block_of(main).arguments, strict=True)
+    ]
 
 
 def array_type(written: str) -> tuple[str, list[int]] | None:
