@@ -113,6 +113,8 @@ CONTROL_WIDTH = 0.5
 FIX_SECONDS, FIX_COMPILES = 25.0, 6
 # With one, they get this share of it. Combinations get this share of what the single candidates got.
 FIX_SINGLES_SHARE, FIX_COMBINATIONS_SHARE = 0.4, 0.4
+# No combination is begun in this last share of a budget, which measuring the patch needs.
+FIX_PATCH_SHARE = 0.4
 # Candidates are compiled and timed this many at a time, so that a search that is stopped has something to show.
 FIX_BATCH = 8
 # The field is halved after each of this many rounds, down to this many.

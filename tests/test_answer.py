@@ -60,7 +60,8 @@ def measured(entries, kind):
 
 
 def is_named(row, text):
-    return f"`{row['name']}`" in text or (row["name"].startswith("cut ") and "Cutting at m.py:3" in text)
+    has_parts = all(f"`{part}`" in text for part in row["name"].split())
+    return has_parts or f"`{row['name']}`" in text or (row["name"].startswith("cut ") and "Cutting at m.py:3" in text)
 
 
 @settings(max_examples=250)

@@ -119,6 +119,20 @@ def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
     assert (found["patched_speedup"], made.executor.now() <= 70) == (pytest.approx(20, rel=0.01), True)
 
 
+def test_a_budget_that_is_nearly_spent_goes_to_the_patch_and_not_to_combinations():
+    made = prepared({CUT: 30.0, "algsimp": 32.0, WIDE: 32.0}, budget=100, compile_seconds=2.0)
+    time_ = made.executor.time
+
+    def slowly(settings, *rest):
+        if settings and len(made.run.rounds) == 3:
+            made.executor.clock = 75
+        return time_(settings, *rest)
+
+    made.executor.time = slowly
+    assert shown(finished(made, fix))["patched_speedup"] == pytest.approx(40 / 30, rel=0.01)
+    assert not any("algsimp" in name and name != "algsimp" for name in made.executor.compiled)
+
+
 def test_a_search_that_is_stopped_keeps_what_it_has_confirmed():
     made = prepared({CUT: 2.0})
     compile_ = made.executor.compile

@@ -90,6 +90,7 @@ def with_live_code(header, capture):
     capture["live"], capture["source"]["path"] = "it has a callback", str(Path("other.py").absolute())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_ours", [False, True], ids=["theirs", "ours, sent back"])
 @pytest.mark.parametrize("change", [with_a_variable, with_a_flag, with_an_option, with_a_setting, with_live_code])
 def test_no_command_uses_what_only_the_run_names(received, change, is_ours):
@@ -118,6 +119,7 @@ def test_check_and_repro_use_nothing_of_theirs(received, swept):
     assert ("someone" in written, "fast_math=false" in written, Path("marker").exists()) == (False, True, False)
 
 
+@pytest.mark.slow
 def test_paths_cannot_lead_outside_a_run(received, tmp_path):
     os.symlink(tmp_path / "outside", "run/settings/link")
     assert "may lead outside" in error("show", "run")

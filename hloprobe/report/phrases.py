@@ -25,8 +25,16 @@ def action(setting: Setting) -> str:
         others = [part for part in setting.chosen if not isinstance(part, Cut)]
         also = "".join(f" {'without' if isinstance(p, DisablePasses) else 'with'} `{p.name}`" for p in others)
         return f"Cutting at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}{also}"
-    has_a_verb = len(setting.interventions) == 1 and isinstance(setting.interventions[0], DisablePasses | Donate)
-    return setting.interventions[0].action if has_a_verb else f"`{setting.name}`"
+    parts = setting.interventions
+    if any(isinstance(part, DisablePasses | Donate) for part in parts) and (len(parts) == 1 or _is_joined(setting)):
+        first, *others = (p.action if isinstance(p, DisablePasses | Donate) else f"Setting `{p.name}`" for p in parts)
+        return " and ".join([first, *(other[0].lower() + other[1:] for other in others)])
+    return f"`{setting.name}`"
+
+
+def _is_joined(setting: Setting) -> bool:
+    """Whether its name is only those of its parts."""
+    return setting.name == " ".join(part.name for part in setting.chosen)
 
 
 def searched(study: Study) -> str:
@@ -52,8 +60,8 @@ def title(setting: Setting) -> str:
     if setting.is_ablation:
         return f"without {label(setting)}"
     is_mixed = len(setting.chosen) > 1 and any(isinstance(part, DisablePasses) for part in setting.chosen)
-    if is_mixed and setting.name == " ".join(part.name for part in setting.chosen):
-        return " ".join(f"without {p.name}" if isinstance(p, DisablePasses) else p.name for p in setting.chosen)
+    if is_mixed and _is_joined(setting):
+        return " + ".join(f"without {p.name}" if isinstance(p, DisablePasses) else p.name for p in setting.chosen)
     return setting.name
 
 

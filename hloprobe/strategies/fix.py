@@ -29,12 +29,14 @@ def fix(context: Context) -> None:
         compile_all(context, cutting.planned(run, sets, study.barrier_needs, trial=False))
         return
     screen, seconds = Screen(context, study.barrier_needs), _seconds_for_singles(context)
+    patch_begins = context.budget.deadline_for(1 - policy.FIX_PATCH_SHARE)
     if given:
         screen.first_round(given, context.budget.deadline)
         screen.halve()
     else:
         _try_singles(screen, study, seconds)
-    _combine(screen, context.executor.now() + policy.FIX_COMBINATIONS_SHARE * seconds, grows=not given)
+    deadline = min(context.executor.now() + policy.FIX_COMBINATIONS_SHARE * seconds, patch_begins)
+    _combine(screen, deadline, grows=not given)
     screen.settle()
     has_fix = _hand_over(screen)
     if given:
