@@ -109,7 +109,8 @@ def test_a_win_that_its_culprits_do_not_explain_says_where_the_rest_is():
     }
     summary = shown(finished(context(scripts)))["summary"]
     assert (
-        "Culprits explain 9% of the 5.50 ms that `other` saves. The profiles put 5.00 ms outside any kernel" in summary
+        "Culprits explain 9% of the 5.50 ms that disabling `other` saves. The profiles put 5.00 ms outside any kernel"
+        in summary
     )
 
 

@@ -9,7 +9,7 @@ def figure(value: float) -> str:
 
 
 def duration(ms: float) -> str:
-    if abs(ms) >= 1000:
+    if abs(ms) >= 999.5:
         return f"{figure(ms / 1000)} s"
     return f"{figure(ms)} ms" if abs(ms) >= 0.1 or not ms else f"{figure(ms * 1000)} µs"
 

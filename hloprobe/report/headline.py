@@ -13,7 +13,7 @@ from hloprobe.analysis.verdicts.statistics import Verdict
 from hloprobe.analysis.wording import count, duration, ratio, size, some
 from hloprobe.report import numerics
 from hloprobe.report.estimated import estimated
-from hloprobe.report.phrases import action, regressed, speedup, times, versions
+from hloprobe.report.phrases import action, label, regressed, speedup, times, versions
 from hloprobe.report.profile_documents import profile_headline
 from hloprobe.run.records import BASELINE, Objective
 
@@ -149,7 +149,10 @@ def remainders(answer: Answer) -> list[str]:
     """A sentence for each win whose culprits leave much of it unexplained."""
     said = []
     for name, rest in answer.remainders.items():
-        subject = f"the {duration(rest.gain)} that `{name}` saves"
+        setting = answer.study.run.setting(name)
+        subject = (
+            f"the {duration(rest.gain)} that {'disabling ' if setting.is_ablation else ''}`{label(setting)}` saves"
+        )
         if not rest.is_profiled:
             said.append(f"There is no profile of both sides to say where {subject} are.")
             continue

@@ -68,6 +68,7 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         title=f"hloprobe {header.kind}: {wording.some(document['modules'], 2) or 'unfinished'}",
         screen=first_screen(answer, document, with_source),
         opening=phrases.opening(study),
+        software=phrases.software(study),
         document=document,
         header=header,
         study=study,
@@ -82,7 +83,7 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         time_titles=phrases.time_titles(study),
         samples=samples,
         axis=charts.speedup_axis([row for row in shown if row["speedup"]], samples),
-        accounts=[_account(study, document, row) for row in changed],
+        accounts=sorted((_account(study, document, row) for row in changed), key=lambda account: not account["chart"]),
         exhibits=shows,
         with_source=with_source,
         code_at=lambda place: source_line(study, place) if with_source else "",
@@ -121,9 +122,9 @@ def diff_page(found: DumpDiff, command: list[str]) -> str:
     for module, comparison in zip(document["modules"], found.comparisons, strict=True):
         changes, at = document["changes"][at : at + module["changes"]], at + module["changes"]
         before, after = module["before"]["ms"], module["after"]["ms"]
-        if changes:
+        if changes := _with_kernels(changes, [comparison]):
             chart = charts.waterfall((labels[0], before), changes, (labels[1], after)) if before and after else None
-            accounts.append({"title": module["name"], "changes": _with_kernels(changes, [comparison]), "chart": chart})
+            accounts.append({"title": module["name"], "changes": changes, "chart": chart})
     return _render(
         "diff.html",
         title=f"hloprobe diff: {labels[0]} → {labels[1]}",
@@ -151,18 +152,23 @@ def round_ratios(study: Study) -> dict[str, list[float]]:
 
 def _account(study: Study, document: Row, row: Row) -> Row:
     has_times = row["remainder_ms"] is not None and row["changes"]
-    chart = charts.setting_waterfall(document["baseline"], row, row["title"]) if has_times else None
-    return {
-        "title": row["title"],
-        "changes": _with_kernels(row["changes"], study.comparisons(row["name"])),
-        "chart": chart,
-    }
+    changes = _with_kernels(row["changes"], study.comparisons(row["name"]))
+    chart = (
+        charts.setting_waterfall(document["baseline"], row | {"changes": changes}, row["title"]) if has_times else None
+    )
+    return {"title": row["title"], "changes": changes, "chart": chart}
 
 
 def _with_kernels(changes: list[Row], comparisons: list[Comparison]) -> list[Row]:
-    """Names repeat between modules and sides, so links go by the kernels themselves."""
-    ranked = (change for comparison in comparisons for change in rows.ranked_changes(comparison))
-    return [row | {"kernels": change} for row, change in zip(changes, ranked, strict=False)]
+    """Names repeat between modules and sides, so links go by the kernels themselves. The slowest are named first."""
+    ranked = ((own.diff, change) for own in comparisons for change in rows.ranked_changes(own))
+    linked = []
+    for row, (diff, change) in zip(changes, ranked, strict=False):
+        before = sorted(change.before, key=diff.before.program.seconds, reverse=True)
+        after = sorted(change.after, key=diff.after.program.seconds, reverse=True)
+        names = {"before": [kernel.name for kernel in before], "after": [kernel.name for kernel in after]}
+        linked.append(row | names | {"kernels": {"before": before, "after": after}})
+    return linked
 
 
 def _index(title: str, entries: list[Entry], others: list[tuple[str, list[Comparison]]]) -> KernelIndex:

@@ -27,8 +27,8 @@ def action(setting: Setting) -> str:
         return f"Cutting at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}{also}"
     parts = setting.interventions
     if any(isinstance(part, DisablePasses | Donate) for part in parts) and (len(parts) == 1 or _is_joined(setting)):
-        first, *others = (p.action if isinstance(p, DisablePasses | Donate) else f"Setting `{p.name}`" for p in parts)
-        return " and ".join([first, *(other[0].lower() + other[1:] for other in others)])
+        first, *rest = (p.action if isinstance(p, DisablePasses | Donate) else f"Setting `{p.name}`" for p in parts)
+        return " and ".join([first, *(said[0].lower() + said[1:] for said in rest)])
     return f"`{setting.name}`"
 
 
@@ -138,6 +138,15 @@ def other_clock(study: Study, outcome: Outcome) -> str:
 def versions(study: Study, capture: int = 0) -> str:
     captured = study.run.captures.get(capture)
     return " ".join(next(iter(captured.environment.versions.items()))) if captured else "an unknown version"
+
+
+def software(study: Study) -> list[str]:
+    """Each environment once, however many copies of the source were captured in it."""
+    described = (
+        ", ".join([*map(" ".join, own.versions.items()), f"Python {own.python}", f"for {own.device}"])
+        for own in (capture.environment for capture in study.run.captures.values())
+    )
+    return list(dict.fromkeys(described))
 
 
 def regressed(culprit: Culprit) -> str:
