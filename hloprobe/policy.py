@@ -86,6 +86,8 @@ EXPLAINED_SHARE = 0.8
 TINY_KERNEL, MANY_LAUNCHES = 5e-6, 4
 # Waste is named as the cause when it is this share of a kernel's arithmetic.
 WASTE_SHARE = 0.3
+# Recomputation that both sides have is a cause only where one has this many times the other's.
+MORE_WASTE = 10
 
 # Cuts
 

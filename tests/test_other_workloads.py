@@ -156,7 +156,7 @@ def test_compare_blames_kernels_of_the_slower_version():
     found = document("compare", "wide.py", "--python", newest, "--python", interpreter("old-jax"))
     assert verdicts(found) == {"jax 0.4.35": "slower"}
     assert (found["culprits"][0]["side"], found["culprits"][0]["source"][0][-3:]) == ("after", ":11")
-    assert "two interpreters" in error("compare", EXAMPLES / "trig_fanout.py", "--python", newest)
+    assert "--python OLD --python NEW" in error("compare", EXAMPLES / "trig_fanout.py", "--python", newest)
 
 
 def test_compare_says_so_when_the_two_sides_got_other_inputs():

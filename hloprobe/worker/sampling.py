@@ -12,7 +12,7 @@ from .protocol import Unit
 BURST_SECONDS = 0.002
 # The scheduler needs longer bursts to settle which cores a tiny call's threads wake on.
 TINY_BURST_SECONDS = 0.007
-MAX_BURST = 200
+MAX_BURST, MAX_BURST_SECONDS = 200, 0.06
 # The allocator takes several calls to stop asking the system for pages, and some programs never do.
 MAX_WARM_CALLS, MAX_WARM_SECONDS, SETTLED_FAULTS = 12, 0.4, 16
 # A fault takes about 2 µs in a virtual machine. At this rate faults are under 5% of a call, too little for a verdict.
@@ -49,7 +49,12 @@ class Sampler:
         """One call, or the median of a burst without its first."""
         seconds = TINY_BURST_SECONDS if self._last_seconds < TINY_CALL_SECONDS else BURST_SECONDS
         burst = min(MAX_BURST, int(max(seconds, burst_seconds) / self._last_seconds))
-        calls = [self.call() for _ in range(burst + 1)][1 if burst else 0 :]
+        calls: list[Sample] = []
+        # A donated argument is copied before each call, which can take a hundred times as long as the call.
+        end = time.perf_counter() + MAX_BURST_SECONDS
+        while len(calls) <= burst and (len(calls) < 3 or time.perf_counter() < end):
+            calls.append(self.call())
+        calls = calls[1 if burst else 0 :]
         self._last_seconds = statistics.median(call.seconds for call in calls)
         return Sample(self._last_seconds, statistics.median(call.faults for call in calls))
 

@@ -176,15 +176,12 @@ def _repeated(slow: Side, kernel: Kernel, fast: Side) -> Blamed | None:
     program = slow.program
     work = waste.work(program, kernel)
     enough = max(policy.WASTE_SHARE * sum(work.values()), 1)
-    cache: dict[Kernel, set[Hashable]] = {}
-
-    def also_there(origin: Hashable) -> bool:
-        for other in fast.holders.get(origin, ()):
-            if other not in cache:
-                cache[other] = {fast.origin(op) for op in waste.recomputed(fast.program, other)}
-        return any(origin in cache[other] for other in fast.holders.get(origin, ()))
-
-    again = {op: w for op, w in waste.recomputed(program, kernel).items() if not also_there(slow.origin(op))}
+    wasted = waste.recomputed(program, kernel)
+    there: dict[Hashable, float] = defaultdict(float)
+    for other in {other for op in wasted for other in fast.holders.get(slow.origin(op), ())}:
+        for op, cost in waste.recomputed(fast.program, other).items():
+            there[fast.origin(op)] += cost * other.runs
+    again = {op: w for op, w in wasted.items() if w * kernel.runs > policy.MORE_WASTE * there[slow.origin(op)]}
     if sum(again.values()) >= enough:
         return Blamed(Cause.RECOMPUTED, describe_recomputed(kernel, again), _lines(slow, again), list(again))
     copies = {op: slow.copies(op) if slow.origin(op) else 1 for op in work}
