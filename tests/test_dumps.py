@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 from support import DUMPS, EXAMPLES, corpus, document, error, execute, run
 
+from hloprobe.dump.events import Event
 from hloprobe.dump.folder import scan
-from hloprobe.dump.profile import all_kernel_times, read_events
+from hloprobe.dump.profile import all_kernel_times, kernel_times, read_events
+from hloprobe.hlo.parser import parse
 
 
 def test_a_duplicated_producer_is_named_with_both_estimates_and_is_no_culprit():
@@ -85,6 +87,19 @@ def test_reading_imports_no_framework_and_no_heavy_library():
         "print({'jax', 'tensorflow', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules))"
     )
     assert execute([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
+
+
+def test_a_small_loop_whose_steps_are_traced_takes_their_time():
+    [module] = parse("""
+        body { p = f32[9] parameter(0)\n ROOT step = f32[9] sine(p) }
+        again { q = f32[9] parameter(0)\n ROOT more = pred[] constant(true) }
+        small { r = f32[9] parameter(0)\n ROOT loop = f32[9] while(r), condition=again, body=body }
+        ENTRY e { x = f32[9] parameter(0)
+          ROOT call = f32[9] call(x), to_apply=small, frontend_attributes={xla_cpu_small_call="true"} }""")
+    spans = [("call", 0, 10), ("loop", 0, 10), ("step", 0, 10), ("step", 10, 20), ("step", 20, 30)]
+    events = [Event(module.name, "0", op, "cpu:0", at + start, at + end) for at in (0, 50) for op, start, end in spans]
+    [times] = kernel_times(events, module)
+    assert (times.kernels, times.calls, times.unmatched) == ({"call": 30}, 2, 0)
 
 
 def test_showing_a_dump_does_not_load_what_reads_a_run():

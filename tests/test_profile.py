@@ -82,7 +82,7 @@ def test_a_convolution_that_is_slow_in_its_loop():
     name = copied("conv_in_loop.py")
     found = document("profile", name)
     assert found["lines"][0]["place"] == findings(found)["slow-in-loop"]["source"][0] == at(name, "lax.conv")
-    assert found["limits"]["kernels"][0]["source"] == [at(name, "lax.conv")]
+    assert found["limits"]["kernels"][0]["source"][0] == at(name, "lax.conv")
     assert "slow-in-loop" not in findings(document("lint", f"{name}:rewrite"))
 
 
@@ -121,7 +121,7 @@ def test_a_function_that_compiles_again_is_named_with_its_argument():
 
 @pytest.mark.jax
 def test_a_program_too_large_to_run_has_its_memory():
-    body = "def fn(x):\n    wide = jnp.exp(x @ x.T)\n    return wide @ x"
+    body = "def fn(x):\n    wide = jnp.sort(x[:, :1] * x[:, 0])\n    return wide[:, 9]"
     for args in ("jax.ShapeDtypeStruct((1 << 20, 8), 'f4'),", "np.ones((1 << 20, 8), 'f4'),"):
         found = document("profile", workload(body, args))
         assert (found["ms"], found["lines"][0]["ms"], "not run" in found["warnings"][0]) == (None, None, True)

@@ -85,8 +85,15 @@ def kernel_times(events: list[Event], module: Module, calls: int | None = None) 
     best = max(named + renamed, key=likeness)
     steering = {instruction.name for instruction in module.instructions() if steers(instruction)}
     once = {kernel.name for kernel in found if kernel.computation is module.entry}
-    ended = _ended_by_readers(best, module)
-    return _by_device([event for event in ended if event.op not in steering], names, once, calls)
+    # XLA may run a small loop's steps one by one after all. Its own event then covers only some of them.
+    loop_of = {step.name: kernel.name for kernel in found for step in kernel.steps if step is not kernel}
+    opened = {loop_of[event.op] for event in best if event.op in loop_of}
+    ended = (e._replace(end=e.start) if e.op in opened else e for e in _ended_by_readers(best, module))
+    times = _by_device([event for event in ended if event.op not in steering], names | set(loop_of), once, calls)
+    for own in times:
+        for step in [name for name in own.kernels if name in loop_of]:
+            own.kernels[loop_of[step]] = own.kernels.get(loop_of[step], 0.0) + own.kernels.pop(step)
+    return times
 
 
 def all_kernel_times(events: list[Event]) -> list[KernelTimes]:

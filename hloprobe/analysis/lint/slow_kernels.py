@@ -38,15 +38,17 @@ def slow_in_loop(subject: Subject) -> Iterator[Finding]:
         for distance in subject.distances
         if distance.seconds > max(SLOW_FACTOR * distance.least_seconds, SLOW_SECONDS * distance.kernel.runs)
     }
-    is_cpu, by_line = "cpu_" in subject.entry.stage.path.name, defaultdict(list)
-    for kernel in (kernel for kernel in subject.kernels if kernel.in_loop):
-        for op in (op for op in kernel.ops if op.opcode in ("convolution", "dot")):
+    is_cpu = "cpu_" in subject.entry.stage.path.name
+    by_line: dict[tuple[str, str, bool], dict[Kernel, None]] = defaultdict(dict)
+    for kernel in subject.kernels:
+        looped = (op for step in kernel.steps if step.in_loop for op in step.ops)
+        for op in (op for op in looped if op.opcode in ("convolution", "dot")):
             # The CPU's library takes only channels-last convolutions, and XLA rearranges none inside a loop.
             labels = op.attributes.get("dim_labels", "")
             if is_cpu and op.opcode == "convolution" and not re.fullmatch(r"b\d*f_\d*io->b\d*f", labels):
-                by_line[subject.origins.of(op).place, "convolution", True].append(kernel)
-            elif kernel in slow:
-                by_line[subject.origins.of(op).place, op.opcode, False].append(kernel)
+                by_line[subject.origins.of(op).place, "convolution", True][kernel] = None
+            elif kernel in slow and kernel.steps == [kernel]:  # A whole loop's time says nothing of one op.
+                by_line[subject.origins.of(op).place, op.opcode, False][kernel] = None
     for (place, what, is_by_layout), kernels in by_line.items():
         remedy = "Unroll the loop, with unroll=True or a Python loop"
         if is_by_layout:
@@ -58,7 +60,7 @@ def slow_in_loop(subject: Subject) -> Iterator[Finding]:
                 f"In its loop this {what} takes {duration(took)}, where the device's limits allow {duration(least)}."
             )
             remedy += "; or batch the steps that do not depend on each other."
-        yield subject.finding("slow-in-loop", message, [place], remedy, None, kernels)
+        yield subject.finding("slow-in-loop", message, [place], remedy, None, list(kernels))
 
 
 def tiny_kernels(subject: Subject) -> Iterator[Finding]:
