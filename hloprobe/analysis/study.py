@@ -164,5 +164,5 @@ class Study:
         # A single profile would only look slow beside the least of many.
         hosts = {host for host, _ in together or taken}
         chosen = [times for host, times in (together if len(together) == 1 else taken) if host in hosts]
-        names = {name for times in chosen for name in times}
+        names = dict.fromkeys(name for times in chosen for name in times)  # In order, so that sums repeat exactly.
         return {name: min(times[name] for times in chosen if name in times) for name in names}
