@@ -47,7 +47,9 @@ FIXTURE = ROOT / "tests/data/run-format-1"
 
 
 def started(arguments, until):
-    process = subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    command = ["env", "--default-signal=INT", *COMMAND, *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
     wait_for(lambda: process.poll() is not None or until())
     return process
 
