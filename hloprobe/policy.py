@@ -101,7 +101,7 @@ LINE_SHARE = 0.04
 PLAIN_CUT_GAIN = 0.2
 # A cut inside a library can explain a loss, but its patch seldom wins that back. Its promise counts this much.
 UNREACHABLE_WEIGHT = 0.02
-# Cuts that promise less than this share of the time go after every pass and flag.
+# Cuts that promise less than this share of the time go after every pass and flag, except the best two.
 LIKELY_PROMISE = 0.02
 
 # Fixes

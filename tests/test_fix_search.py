@@ -119,6 +119,14 @@ def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
     assert (found["patched_speedup"], made.executor.now() <= 70) == (pytest.approx(20, rel=0.01), True)
 
 
+def test_a_cut_of_which_the_estimate_expects_nothing_still_goes_before_most_passes(monkeypatch):
+    monkeypatch.setattr(policy, "LIKELY_PROMISE", 100.0)
+    made = searched({CUT: 34.0})
+    tried = list(made.run.results)
+    assert tried.index(WIDE) < tried.index(CUT) < tried.index("layout-assignment")
+    assert shown(made)["speedup"] == pytest.approx(40 / 34, rel=0.01)
+
+
 def test_a_budget_that_is_nearly_spent_goes_to_the_patch_and_not_to_combinations():
     made = prepared({CUT: 30.0, "algsimp": 32.0, WIDE: 32.0}, budget=100, compile_seconds=2.0)
     time_ = made.executor.time

@@ -29,7 +29,9 @@ def everything(context: Context, study: Study) -> list[Parts]:
     cuts = [Parts(candidate.cuts) for candidate in proposed if candidate.promise >= policy.LIKELY_PROMISE]
     first, flags, rest = _passes_and_flags(context)
     needs = [Parts(DisablePasses((name,)) for name in study.barrier_needs)] if cuts and study.barrier_needs else []
-    turns = itertools.zip_longest(cuts[2:], [*first[:3], *flags, *first[3:], *needs, *rest])
+    # The estimate is rough, so the best two cuts go before most passes even if it expects nothing of them.
+    best = [Parts(candidate.cuts) for candidate in proposed[len(cuts) : 2]]
+    turns = itertools.zip_longest(cuts[2:], [*first[:3], *flags, *best, *first[3:], *needs, *rest])
     return list(
         dict.fromkeys(
             [
