@@ -181,8 +181,11 @@ TIES = 0.01
 CHAOTIC = 0.02
 # They can also change how long a sampler's or a solver's loops run, so a smaller gain there may be luck.
 BEYOND_LUCK = 2.0
-# Without this pass a program overwrites values that it still needs. That is never rounding.
-KEEPS_BUFFERS_APART = "copy-insertion"
+# Without these a program overwrites values that it still needs, or drops a promise such as a sort's stability.
+# Inputs that happen not to show it prove nothing.
+NEEDED_FOR_CORRECTNESS = frozenset(
+    {"copy-insertion", "stable-sort-expander", "comparison-expander", "flatten-call-graph", "layout-assignment"}
+)
 
 # Answers
 

@@ -157,7 +157,7 @@ def answer(study: Study) -> Answer:
     with_xla = [outcome for outcome in faster if outcome.setting.recipe.uses_xla]
     to_beat = policy.LARGE_GAIN * (faster[0].speedup or 1) if faster else 0.0
     gains = (objectives.notable_gain(study, objective) for objective in (Objective.COMPILE_TIME, Objective.MEMORY))
-    is_fix = header.kind == "fix" and BASELINE in study.run.results
+    is_fix = header.has_run("fix") and BASELINE in study.run.results
     return Answer(
         study=study,
         standings=standings,

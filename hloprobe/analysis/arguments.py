@@ -1,10 +1,11 @@
 """Finds a captured program's parameters by the names that the user knows them by."""
 
-import re
 from collections.abc import Iterable
 
 from hloprobe.errors import HloprobeError
-from hloprobe.run.records import Capture, Unit
+from hloprobe.interventions import Donate
+from hloprobe.run.records import Capture, Setting, Unit
+from hloprobe.worker.protocol import argument_of
 
 
 def bound_parameters(capture: Capture, arguments: Iterable[str]) -> dict[str, list[int]]:
@@ -21,9 +22,18 @@ def bound_parameters(capture: Capture, arguments: Iterable[str]) -> dict[str, li
     return bound
 
 
-def argument_of(parameter: str) -> str:
-    """`params` for `params['dense'][0]`."""
-    return re.split(r"\[|\.(?!\d)", parameter)[0]
+def donated_arguments(unit: Unit, setting: Setting) -> tuple[str, ...]:
+    donations = (part for part in setting.interventions if isinstance(part, Donate))
+    named = (name for part in donations if unit.id in (part.units or [unit.id]) for name in part.arguments)
+    return tuple(name for name in dict.fromkeys(named) if _numbers(unit, name))
+
+
+def donated_parameters(capture: Capture, setting: Setting) -> dict[str, list[int]]:
+    return {
+        unit.id: sorted({number for name in names for number in _numbers(unit, name)})
+        for unit in capture.units
+        if (names := donated_arguments(unit, setting))
+    }
 
 
 def _numbers(unit: Unit, argument: str) -> list[int]:

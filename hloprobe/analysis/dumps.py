@@ -34,6 +34,7 @@ class Entry:
     stage: Stage
     program: Program
     calls: int = 1  # In a run of the workload, or in a trace of several modules.
+    unit: str = ""  # The captured program that it was compiled from, if hloprobe compiled it.
 
     @property
     def name(self) -> str:
@@ -153,7 +154,7 @@ def _add_run(opened: Opened, study: Study, setting: str | None, stage: str | Non
     opened.host = study.run.header.machine.host
     for record, program in study.programs(setting):
         dumped = study.run.dumped(setting, record.id)
-        entry = Entry(dumped, dumped.stage(stage), program, study.calls(setting, record))
+        entry = Entry(dumped, dumped.stage(stage), program, study.calls(setting, record), record.unit)
         if entry.stage.name != FINAL:
             entry.program = entry.at(entry.stage.read())
         opened.entries.append(entry)

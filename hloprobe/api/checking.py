@@ -11,7 +11,7 @@ from hloprobe.analysis.verdicts.gate import Gate
 from hloprobe.api import measuring
 from hloprobe.api.views import CHANGE_COLUMNS, Tables, flat_change, frame
 from hloprobe.errors import HloprobeError
-from hloprobe.execute import trust
+from hloprobe.execute import receiving, trust
 from hloprobe.execute.opening import Request
 from hloprobe.platforms import offline
 from hloprobe.progress import Say
@@ -31,15 +31,16 @@ class Check(Tables):
     _TABLES = ("changes",)
 
     def __init__(self, gate: Gate) -> None:
-        self.passed, self.failures = not gate.failures, gate.failures
+        self.failures = gate.failures + gate.unchecked
+        self.passed = not self.failures
         changes = documents.diff_document(gate.diff)["changes"]
         self._document: dict[str, Any] = {
             "passed": self.passed,
-            "failures": gate.failures,
+            "failures": self.failures,
             "slowdown": gate.slowdown,
             "interval": gate.interval,
             "changes": changes,
-            "warnings": gate.notes,
+            "warnings": gate.unchecked,
             "markdown": "\n".join(check_markdown(gate, changes)),
         }
 
@@ -71,11 +72,14 @@ def check(
             "env": {k: v for k, v in target.get("env", {}).items() if k in offline.VARIABLES}
         }
     with measuring.compiled(request, say, run_it=max_slowdown is not None) as executor:
-        if max_slowdown is not None and not checking.obstacle(executor.run, earlier):
+        python = None if max_slowdown is None else receiving.interpreter_for(executor.workers, earlier)
+        if python and not checking.obstacle(executor.run, earlier, python):
             # The earlier program runs with its own variables and flags. Today's workload may name the same.
             needed, today = (
                 [*trust.of_capture(run, 0), *trust.flags(xla_flags.words(run.header.xla_flags))]
                 for run in (earlier, executor.run)
             )
             trust.Trust(earlier).require(claim for claim in needed if claim not in today)
-        return Check(checking.check(Context.of(executor.run, executor, say), then, max_slowdown, max_memory_growth))
+        return Check(
+            checking.check(Context.of(executor.run, executor, say), then, python, max_slowdown, max_memory_growth)
+        )

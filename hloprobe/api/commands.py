@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from hloprobe.execute import workloads
 from hloprobe.execute.opening import Request
 from hloprobe.progress import Say, Terminal, say_nothing
 from hloprobe.run import is_run
+from hloprobe.run.folder import check_may_replace
 from hloprobe.run.records import Objective, Options
 
 
@@ -36,6 +38,7 @@ def profile(
     timeout: float | None = None,
     output: PathLike | None = None,
     resume: bool = False,
+    rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Profile:
     """Time, memory and compile time by line, with findings. It also reads a run, or a dump with its `trace`."""
@@ -58,7 +61,7 @@ def profile(
         inputs,
         args,
     )
-    return Profile.of_run(_measured(request, progress), is_new=True)
+    return Profile.of_run(_measured(request, rerun, progress), is_new=True)
 
 
 def sweep(
@@ -87,6 +90,7 @@ def sweep(
     budget: float | None = None,
     output: PathLike | None = None,
     resume: bool = False,
+    rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
     """Times the workload under each setting, and names the fusion that regressed.
@@ -116,7 +120,7 @@ def sweep(
     request = request_for(
         "sweep", workload, script, options, _one(python), target, output, resume, module, inputs, args
     )
-    return _measured(replace(request, scheduler=scheduler), progress)
+    return _measured(replace(request, scheduler=scheduler), rerun, progress)
 
 
 def fix(
@@ -136,13 +140,14 @@ def fix(
     budget: float | None = None,
     output: PathLike | None = None,
     resume: bool = False,
+    rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
-    """Searches cuts, passes, flags and donations for speed. A patch is measured only for a file or a script."""
+    """Searches cuts, passes, flags and donations for speed. A script's patch is measured only with `rerun`."""
     limits: dict[str, Any] = {"tolerance": tolerance, "min_effect": min_effect, "timeout": timeout, "budget": budget}
     options = Options(cuts=_listed(cuts), flags=_listed(flags), **limits)
     request = request_for("fix", workload, script, options, _one(python), target, output, resume, module, inputs, args)
-    return _measured(request, progress)
+    return _measured(request, rerun, progress)
 
 
 def numerics(
@@ -161,6 +166,7 @@ def numerics(
     budget: float | None = None,
     output: PathLike | None = None,
     resume: bool = False,
+    rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
     """Holds the compiled program against its ops run one by one, and saves the values that `taps` name."""
@@ -169,12 +175,14 @@ def numerics(
         raise HloprobeError("--save and --step go with --tap FILE:LINE, which says what to save.")
     if file and (file.is_dir() or not file.parent.is_dir()):
         raise HloprobeError(f"Cannot write {save}. Give --save a file in a folder that exists.")
+    if file:
+        check_may_replace(file, _holds_taps)
     tapping: dict[str, Any] = {"taps": _listed(taps), "tap_step": step, "tap_file": file and str(file)}
     options = Options(tolerance=tolerance, timeout=timeout, budget=budget, **tapping)
     request = request_for(
         "numerics", workload, script, options, _one(python), None, output, resume, module, inputs, args
     )
-    return _measured(request, progress)
+    return _measured(request, rerun, progress)
 
 
 def compare(
@@ -184,6 +192,7 @@ def compare(
     *,
     script: Sequence[str] = (),
     revisions: Sequence[str] = (),
+    share: Sequence[str] = (),
     jax: Sequence[str] = (),
     bisect: bool = False,
     pythons: Sequence[PathLike] = (),
@@ -195,6 +204,7 @@ def compare(
     budget: float | None = None,
     output: PathLike | None = None,
     resume: bool = False,
+    rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
     """Times two programs, as compare(old, new, args); or one under two `revisions`, `jax` releases or `pythons`."""
@@ -211,14 +221,18 @@ def compare(
     ways = [other, revisions, jax, len(pythons) > 1]
     if request.source and (sum(map(bool, ways)) != 1 or len(pythons) > 2 or (bisect and not jax)):
         raise HloprobeError(comparing.USAGE)
+    if share and not revisions:
+        raise HloprobeError("--share goes with --rev. It names what a revision may use in place, without a copy.")
     if jax:
+        request.may_rerun = rerun
         return _reported(
             comparing.between_releases(_with_command(request, progress), list(_listed(jax)), bisect, _say(progress)),
             progress,
         )
     if revisions:
-        request = comparing.between_revisions(request, list(_listed(revisions)))
-    elif other and request.source and (second := of(other, ()).source):
+        with comparing.between_revisions(request, list(_listed(revisions)), list(_listed(share))) as in_copies:
+            return _measured(in_copies, rerun, progress)
+    if other and request.source and (second := of(other, ()).source):
         sides = [workload, other]
         names = [
             source["name"] if callable(side) else str(side)
@@ -230,7 +244,7 @@ def compare(
         )
         if callable(workload) and callable(other):
             request.in_process = requests.capturing_here([workload, other], args or ())
-    return _measured(request, progress)
+    return _measured(request, rerun, progress)
 
 
 def lint(
@@ -243,13 +257,14 @@ def lint(
     target: str | None = None,
     python: PathLike | None = None,
     module: str | None = None,
+    rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Findings:
     """What the compiler left on the table, and the ops that `allow` does not list. Nothing is timed."""
     if not (workload or script):
         raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
     path, function = ("", (workload, args)) if callable(workload) else (os.fspath(workload or ""), None)
-    given = inspecting.Input(path, target, _text(python), module, script, function)
+    given = inspecting.Input(path, target, _text(python), module, script, function, rerun)
     return Findings(*linting.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
 
 
@@ -271,7 +286,17 @@ def check(
     return checking.check(request, earlier, max_slowdown, max_memory_growth, _say(progress))
 
 
-def _measured(request: Request, progress: bool | Terminal) -> Run:
+def _holds_taps(path: Path) -> bool:
+    """Whether the file has arrays in pairs, each with its reference."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        names = {name.removesuffix(".npy") for name in archive.namelist()}
+    return all(f"{name}_reference" in names or name.removesuffix("_reference") in names - {name} for name in names)
+
+
+def _measured(request: Request, rerun: bool, progress: bool | Terminal) -> Run:
+    request = replace(request, may_rerun=rerun)
     return _reported(measuring.measured(_with_command(request, progress), _say(progress)), progress)
 
 

@@ -2,6 +2,8 @@
 
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,14 +28,16 @@ USAGE = """Say what to compare, in one of these ways:
     hloprobe compare model.py --python OLD --python NEW"""
 
 
-def between_revisions(request: Request, names: list[str]) -> Request:
-    """With one revision, the other side is the work tree."""
+@contextmanager
+def between_revisions(request: Request, names: list[str], shared: list[str]) -> Iterator[Request]:
+    """Yields the request for copies of these revisions. With one revision, the other side is the work tree."""
     source = request.source
     if source is None or source["kind"] not in ("function", "script") or len(names) > 2:
         raise HloprobeError(f"--rev takes one or two revisions of a workload file or a script.\n{USAGE}")
-    root, folder = revisions.folder_for((_file_of(source) or Path("_")).absolute().parent)
-    old, new = (revisions.at_revision(source, name, root, folder) for name in [*names, None][:2])
-    return replace(request, source=old, other_source=new, directory=str(folder))
+    root = revisions.repository_of((_file_of(source) or Path("_")).absolute().parent)
+    with revisions.own_folder(root) as folder:
+        old, new = (revisions.at_revision(source, name, root, folder, shared) for name in [*names, None][:2])
+        yield replace(request, source=old, other_source=new, directory=str(folder))
 
 
 def between_releases(request: Request, versions: list[str], bisects: bool, say: Say) -> Run:
@@ -43,6 +47,11 @@ def between_releases(request: Request, versions: list[str], bisects: bool, say: 
         raise HloprobeError("--jax needs a workload file or a script, and at most one --python for its other packages.")
     if bisects and versions != sorted(set(versions), key=lambda version: [*map(int, version.split("."))]):
         raise HloprobeError("For --bisect, give the older release first.")
+    if bisects and request.source["kind"] == "script" and not request.may_rerun:
+        raise HloprobeError(
+            "--bisect runs the script twice for each release that it tries, and once more at the end."
+            " If that is safe, add --rerun. Or give a workload file."
+        )
     base = request.pythons[0] if request.pythons else workloads.interpreter(None)
     environments = Environments(base, _file_of(request.source), (versions[0], versions[1]), say)
     pythons = [environments.python(version) for version in versions]

@@ -32,6 +32,7 @@ class Input:
     module: str | None = None
     script: Sequence[str] = ()  # A command, in place of the path.
     function: tuple[Callable[..., Any], Sequence[Any] | None] | None = None  # Likewise, with its arguments.
+    may_rerun: bool = False
 
     @property
     def needs_compiling(self) -> bool:
@@ -94,7 +95,7 @@ def inspected(
     request = requests.request_for(
         "passes", workload, given.script, options, pythons, given.target, module=given.module, args=args
     )
-    with measuring.compiled(request, say) as executor:
+    with measuring.compiled(replace(request, may_rerun=given.may_rerun), say) as executor:
         if reasons and executor.run.platform.logs_fusion_reasons:
             compiling.keep_fusion_log(executor.workers)
         opened = open_modules(executor.run.path, stage)

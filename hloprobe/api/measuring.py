@@ -48,8 +48,8 @@ def measured(request: Request, say: Say, strategy: Callable[[Context], None] | N
     run = Run(Study(RunFolder(executor.run.path)))
     if data := patch(run._answer):
         write_whole(run.path / "fix.patch", data)
-    else:
-        (run.path / "fix.patch").unlink(missing_ok=True)  # It was of an earlier answer.
+    elif request.kind == "fix":
+        (run.path / "fix.patch").unlink(missing_ok=True)  # This search has withdrawn it.
     return run
 
 

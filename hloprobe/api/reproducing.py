@@ -13,7 +13,7 @@ from hloprobe.report.terminal_advice import bug_report, wrong_result_report
 from hloprobe.run.folder import RunFolder, write_whole
 
 
-def write_reproducer(path: Path, output: Path, python: str | None, say: Say) -> Row:
+def write_reproducer(path: Path, output: Path, python: str | None, with_data: bool, say: Say) -> Row:
     """Of a wrong result if the run has one, and else of its worst culprit."""
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise HloprobeError(f"{output} already exists. Choose a new or empty folder with -o.")
@@ -29,6 +29,11 @@ def write_reproducer(path: Path, output: Path, python: str | None, say: Say) -> 
             " There is nothing to write."
         )
     if wrong and wrong.examination.narrowed:
+        if wrong.examination.narrowed.reproducer != "invented" and not with_data:
+            raise HloprobeError(
+                "Invented inputs do not show this wrong result, so its reproducer would hold values from your program."
+                " If those may be shared, add --with-data."
+            )
         shown = wrong_results.reproduce(run, study, wrong, run_script)
         files = shown.files | {"bug-report.md": wrong_result_report(study, shown).encode()}
         sizes, times = (
@@ -37,7 +42,7 @@ def write_reproducer(path: Path, output: Path, python: str | None, say: Say) -> 
         )
         how = "ops show it, checked by running repro.py."
         if shown.has_users_data:
-            how += " Invented inputs did not, so it holds values from your program: look before you share it."
+            how += " It holds values from your program."
     else:
         found = reproducing.reproduce(study, run_script, say)
         files = {

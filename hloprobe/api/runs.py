@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import operator
 import os
 from functools import cached_property
 from pathlib import Path
@@ -18,8 +19,9 @@ from hloprobe.errors import HloprobeError
 from hloprobe.report import documents, phrases, rows
 from hloprobe.report.headline import headline
 from hloprobe.report.run_documents import run_document
-from hloprobe.run.folder import RunFolder, write_whole
+from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE
+from hloprobe.run.secrets import without_secrets
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,9 +88,21 @@ class Run(Tables):
         """From `numerics`: the saved arrays, by name."""
         import numpy as np
 
-        if "saved" not in self._document:
+        from hloprobe.execute.trust import Trust
+
+        run = self._study.run
+        if run.numerics.taps is None:
             return {}
-        with np.load(self._document["saved"]) as saved:
+        path, inside = Path(run.numerics.taps.path), self.path / "taps.npz"
+        if path.name == inside.name and inside.is_file() and not run.header.options.tap_file:
+            path = inside  # The run may have moved.
+        elif not (isinstance(run, RunFolder) and Trust(run).allows_the_workload):
+            raise HloprobeError(
+                f"{self.path} names taps outside itself. If that file is yours, use: numpy.load({str(path)!r})"
+            )
+        if not path.is_file():
+            raise HloprobeError(f"{path} is gone. Run `hloprobe numerics --tap` again.")
+        with np.load(path) as saved:
             return dict(saved)
 
     @cached_property
@@ -169,8 +183,15 @@ class Run(Tables):
 
         target = self.path / "report.html" if path is None else Path(path)
         target = target / "report.html" if target.is_dir() else target
-        write_whole(target, html.run_page(self._answer, self._document, source).encode(errors="replace"))
+        shown = self._without_secrets(source)
+        html.write_page(target, html.run_page(shown._answer, shown._document, source))
         return target
+
+    def _without_secrets(self, with_source: bool) -> Run:
+        """Returns itself where the page would be the same, since an answer takes time to work out."""
+        ours, shared = self._study.run, without_secrets(self._study.run, with_source)
+        shown = ((r.results, r.rounds, r.sources, [c.recompiled for c in r.captures.values()]) for r in (ours, shared))
+        return self if operator.eq(*shown) else Run(Study(shared))
 
     def to_dict(self) -> dict[str, Any]:
         """What the command printed with --json."""

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from hloprobe.report.rows import Row
-from hloprobe.run.folder import write_whole
+from hloprobe.run.folder import check_may_replace, first_bytes, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,11 +71,15 @@ class Tables:
 
     def to_csv(self, folder: PathLike) -> list[Path]:
         """Writes each table as NAME.csv. Text that a spreadsheet would run as a formula gets a leading quote."""
-        paths = []
-        for name in self._TABLES:
-            paths.append(Path(folder) / f"{name}.csv")
-            write_whole(paths[-1], getattr(self, name).map(_inert).to_csv(index=False).encode())
-        return paths
+        tables = {
+            Path(folder) / f"{name}.csv": getattr(self, name).map(_inert).to_csv(index=False).encode()
+            for name in self._TABLES
+        }
+        for path in tables:  # A table of ours has the same columns.
+            check_may_replace(path, lambda old: first_bytes(old).splitlines()[:1] == tables[old].splitlines()[:1])
+        for path, data in tables.items():
+            write_whole(path, data)
+        return list(tables)
 
 
 def culprits(rows: Iterable[Row]) -> list[Culprit]:

@@ -23,7 +23,7 @@ def check(
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """For CI: exit 1 if fusion decisions got worse or a limit is passed. Prints Markdown."""
+    """For CI: exit 1 if fusion decisions got worse, or a limit is passed or cannot be checked. Prints Markdown."""
     from hloprobe.api import commands
 
     with out.terminal(verbose) as terminal:

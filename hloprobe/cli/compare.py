@@ -16,6 +16,10 @@ def compare(
         list[str] | None,
         typer.Option(metavar="REVISION", help="A git revision: twice, or once for it against the work tree."),
     ] = None,
+    share: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="With --rev: untracked data to use in place, and not copy. Repeatable."),
+    ] = None,
     jax: Annotated[
         list[str] | None,
         typer.Option(metavar="VERSION", help="Twice: releases of JAX, which are installed into your cache with uv."),
@@ -35,6 +39,7 @@ def compare(
     budget: shared.Budget = None,
     output: shared.Output = None,
     resume: shared.Resume = False,
+    rerun: shared.Rerun = False,
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
@@ -50,6 +55,7 @@ def compare(
             other,
             script=context.obj,
             revisions=rev or (),
+            share=share or (),
             jax=jax or (),
             pythons=python or (),
             bisect=bisect,
@@ -61,6 +67,7 @@ def compare(
             budget=budget,
             output=output,
             resume=resume,
+            rerun=rerun,
             progress=terminal,
         )
     out.answer(run, json)

@@ -33,7 +33,6 @@ def diff(
     from hloprobe.analysis.dump_diff import diff_opened
     from hloprobe.api.dumps import opened
     from hloprobe.report import documents, terminal_dumps
-    from hloprobe.run.folder import write_whole
 
     stages: list[str | None] = [*stage] if stage else [None]
     if len(stages) > 2 or (after is None and len(stages) != 2):
@@ -51,9 +50,9 @@ def diff(
     found = diff_opened(*sides)
     document = documents.diff_document(found)
     if html:
-        from hloprobe.report.html import diff_page
+        from hloprobe.report.html import diff_page, write_page
 
-        write_whole(html, diff_page(found, shared.command_line()).encode(errors="replace"))
+        write_page(html, diff_page(found, shared.command_line()))
         document["report"] = str(html)
     out.warn(sides[0].warnings + sides[1].warnings)
     out.emit(document, json, lambda: terminal_dumps.diff_text(document, found.culprits, None if show_all else ROWS))

@@ -24,13 +24,14 @@ def fix(
     budget: shared.Budget = None,
     output: shared.Output = None,
     resume: shared.Resume = False,
+    rerun: shared.Rerun = False,
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Search cuts, passes and flags for speed, and write the best as a patch that has been measured.
+    """Search cuts, passes and flags for speed, and write the best as a patch.
 
     Given a sweep's run in place of a workload, it adds to that run, or to a copy in -o.
-    With --cut, only those cuts are tried. Your files are never changed, but a script runs again, patched.
+    With --cut, only those cuts are tried. Your files are never changed.
     """
     from hloprobe.api import commands
 
@@ -50,6 +51,7 @@ def fix(
             budget=budget,
             output=output,
             resume=resume,
+            rerun=rerun,
             progress=terminal,
         )
     out.answer(run, json)

@@ -22,6 +22,7 @@ def lint(
     module: shared.Module = None,
     target: shared.Target = None,
     python: shared.Python = None,
+    rerun: shared.Rerun = False,
     json: shared.Json = False,
 ) -> None:
     """Say what the compiler left on the table, without timing anything.
@@ -39,6 +40,7 @@ def lint(
             target=target,
             python=python,
             module=module,
+            rerun=rerun,
             progress=terminal,
         )
     out.emit(found.to_dict(), json, lambda: [repr(found)])

@@ -26,6 +26,7 @@ def numerics(
     budget: shared.Budget = None,
     output: shared.Output = None,
     resume: shared.Resume = False,
+    rerun: shared.Rerun = False,
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
@@ -51,6 +52,7 @@ def numerics(
             budget=budget,
             output=output,
             resume=resume,
+            rerun=rerun,
             progress=terminal,
         )
     out.answer(run, json)

@@ -23,6 +23,14 @@ Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="RUN", help="The run folder. Default: hloprobe-runs/NAME-N.")
 ]
 Resume = Annotated[bool, typer.Option("--resume", help="Finish a run that was stopped.")]
+Rerun = Annotated[
+    bool,
+    typer.Option(
+        "--rerun",
+        help="Let a script run again: a few times for `fix` to measure its patch, and in every worker if its programs"
+        " cannot be replayed. Without this it runs once.",
+    ),
+]
 Target = Annotated[
     str | None,
     typer.Option(

@@ -20,6 +20,7 @@ def profile(
     timeout: shared.Timeout = None,
     output: shared.Output = None,
     resume: shared.Resume = False,
+    rerun: shared.Rerun = False,
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
@@ -42,6 +43,7 @@ def profile(
             timeout=timeout,
             output=output,
             resume=resume,
+            rerun=rerun,
             progress=terminal,
         )
     if found.run and found._is_new:

@@ -11,14 +11,18 @@ def repro(
     run: Annotated[Path, typer.Argument(help="A run with a culprit or a wrong result.", show_default=False)],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="A new or empty folder.")],
     python: shared.Python = None,
+    with_data: Annotated[
+        bool,
+        typer.Option("--with-data", help="Include your values, for a wrong result that invented ones do not show."),
+    ] = False,
     json: shared.Json = False,
 ) -> None:
     """Write a small reproducer and a bug report for XLA's maintainers, of a slow fusion or a wrong result.
 
-    It holds none of your data, unless a wrong result needs it and this says so.
+    It holds none of your data, unless you add --with-data.
     """
     from hloprobe.api.reproducing import write_reproducer
 
     with out.progress() as say:
-        document = write_reproducer(run, output, python, say)
+        document = write_reproducer(run, output, python, with_data, say)
     out.emit(document, json, lambda: [document["summary"], *document["files"]])

@@ -56,6 +56,7 @@ def sweep(
     ] = None,
     output: shared.Output = None,
     resume: shared.Resume = False,
+    rerun: shared.Rerun = False,
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
@@ -94,6 +95,7 @@ def sweep(
             budget=budget,
             output=output,
             resume=resume,
+            rerun=rerun,
             progress=terminal,
         )
     out.answer(run, json)

@@ -25,9 +25,8 @@ def compile_baseline(workers: Workers, only_once: bool = False) -> None:
     run = workers.run
     _choose_common_flags(run)
     result, changing = _attempt(workers, only_once)
-    if result.status is Status.FAILED and capturing.run_again_each_time(workers, "replay failed"):
+    if result.status is Status.FAILED and capturing.run_again_each_time(workers, result.message):
         result, changing = _attempt(workers, only_once)
-        capturing.note_live(run, "they need something that the script sets up")
     while _ask_for_fewer_estimates(run, result.message):
         result, changing = _attempt(workers, only_once)
     if result.status is not Status.OK:

@@ -1,6 +1,8 @@
 """Captures the workload once for each interpreter, with the source that it refers to."""
 
 import linecache
+import math
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +25,11 @@ from hloprobe.worker import messages
 MAX_SOURCE_BYTES = 1 << 20
 # Importing a framework and building a model are not what --timeout is about.
 START_UP_SECONDS = 60
+
+_RERUN_REMEDY = (
+    "If it is safe to run that code again and again, add --rerun: it then runs once or twice for `profile` and `lint`,"
+    " and once for each setting in each round of the other commands, one run at a time."
+)
 
 InProcess = Callable[[dict[str, Any], Path], dict[str, Any]]
 
@@ -69,13 +76,16 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
             say(_forecast(held), keep=True)
         for note in manifest["notes"]:
             run.note(note)
+        if run.repeats_side_effects(number):  # Before the other side's script runs for nothing.
+            _require_rerun(workers, run.captures[number].live)
     if "XLA_FLAGS" in run.captures[0].env and run.manifest(0).get("overwrites_flags", True):
         run.note(
             "The workload overwrites XLA_FLAGS, which would undo an ablation made in the shell."
             f" Each setting's flags were added to its own: {run.captures[0].env['XLA_FLAGS']}"
         )
-    if run.captures[0].live:
-        note_live(run, run.captures[0].live)
+    for number, captured in run.captures.items():
+        if run.repeats_side_effects(number):
+            _require_rerun(workers, captured.live)
 
 
 def capture_patched(workers: Workers, files: dict[str, str]) -> int:
@@ -93,6 +103,7 @@ def capture_patched(workers: Workers, files: dict[str, str]) -> int:
         if [p["type"] for p in before["parameters"]] == [p["type"] for p in after["parameters"]]:
             shutil.rmtree(inputs := folder / after["id"] / "inputs")
             shutil.copytree(run.capture_path(0) / before["id"] / "inputs", inputs)
+            after["callbacks"] = before.get("callbacks", after.get("callbacks", []))  # Recorded among those inputs.
     number = run.add_variant(manifest | {"live": manifest["live"] or run.captures[0].live})
     _trust_capture(workers, number, {})
     return number
@@ -103,22 +114,28 @@ def _trust_capture(workers: Workers, number: int, sources: dict[str, str]) -> No
         workers.trust.add(trust.of_capture(workers.run, number) + trust.texts(sources))
 
 
-def run_again_each_time(workers: Workers, why: str) -> bool:
-    """Falls back on running the user's code in each worker, where there is such code."""
+def run_again_each_time(workers: Workers, failure: str) -> bool:
+    """Falls back on running the user's code in each worker, where there is such code. Raises if that needs --rerun."""
     run = workers.run
     if run.captures[0].live or run.header.source["kind"] not in ("function", "script") or not run.has_device:
         return False
     if workers.trust and not workers.trust.allows(trust.workload(run.manifest(0)["source"], run.header.directory)):
         return False
+    why = "it needs something that the script sets up"
+    if (run.header.source["kind"] == "script" or run.captures[0].calls_python) and not workers.may_rerun:
+        raise BaselineError(
+            f"The baseline failed when it was replayed by itself:\n\n{failure}\n\n"
+            f"It may need something that your code sets up. {_RERUN_REMEDY}"
+        )
     run.add_capture(0, {**run.manifest(0), "live": why})
     return True
 
 
-def note_live(run: RunFolder, why: str) -> None:
-    if run.header.source["kind"] == "script":
-        run.note(
-            f"The script's modules cannot be replayed alone ({why}), so it ran again in every worker and its side"
-            " effects repeated. Only the modules' execution was timed, not start-up or compilation."
+def _require_rerun(workers: Workers, why: str) -> None:
+    if not workers.may_rerun:
+        raise HloprobeError(
+            f"{workloads.title(workers.run.header.source)} cannot be replayed without your code, because {why}."
+            f" Nothing was run a second time.\n{_RERUN_REMEDY}"
         )
 
 
@@ -179,7 +196,9 @@ def _in_worker(
     if workers.trust:
         workers.trust.require([trust.workload(given, run.header.directory)])
     source = workloads.for_worker(given, workers.scratch, run.note) | _purpose(run) | (changes or {})
-    limit = timeout + START_UP_SECONDS if timeout else policy.BASELINE_LIMIT
+    # A training script may rightly take hours, and stopping it could cost a checkpoint.
+    usual = math.inf if source["kind"] == "script" else policy.BASELINE_LIMIT
+    limit = timeout + START_UP_SECONDS if timeout else usual
     # A fresh import, since the workload may set variables that importing the framework reads.
     with workers.nursery(python, None, {}).spawn({}, is_first_run=not changes) as worker:
         try:
@@ -196,6 +215,7 @@ def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:
     files.update(
         op.built[0] for unit in run.captures[number].units for op in run.tags(number, unit.id).values() if op.built
     )
+    files.update(unit.jit.file for unit in run.captures[number].units if unit.jit)
     texts = {}
     for file in files:
         if not Frame(file, 0).in_library and (
@@ -206,6 +226,13 @@ def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:
     texts = {file: text for file, text in texts.items() if 0 < len(text) <= MAX_SOURCE_BYTES}
     run.add_sources(texts)
     saved = {file: Path(file).read_bytes() for file in texts if file.endswith(".py") and Path(file).is_file()}
-    if raw := {file: data for file, data in saved.items() if data != texts[file].encode()}:
-        run.add_capture(number, run.manifest(number) | {"raw_sources": msgspec.to_builtins(raw)})
+    real = {file: Path(os.path.realpath(file)) for file in saved}
+    for_patches = {
+        "raw_sources": {file: data for file, data in saved.items() if data != texts[file].encode()},
+        "real_paths": {file: str(path) for file, path in real.items() if str(path) != file},
+        "repositories": sorted(
+            {str(root) for path in real.values() for root in path.parents if (root / ".git").exists()}
+        ),
+    }
+    run.add_capture(number, run.manifest(number) | msgspec.to_builtins(for_patches))
     return texts

@@ -6,6 +6,7 @@ import re
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from hloprobe import policy
 from hloprobe.analysis.wording import size
@@ -161,21 +162,37 @@ def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: R
         if not _can_compare_outputs(run, setting):
             worker.ask(messages.Call(setting.name), limits.call)  # It may still hang or crash.
             return None
-    folder, start = str(workers.references.folder), time.monotonic()
-    message = messages.CheckOutputs(setting.name, folder, setting.is_baseline, run.header.options.tolerance)
-    outputs = worker.ask(message, limits.call)
+    references, start = workers.references, time.monotonic()
     if setting.is_baseline:
+        message = messages.CheckOutputs(setting.name, str(references.folder), True, run.header.options.tolerance)
+        outputs = worker.ask(message, limits.call)
         limits.baseline_call = (time.monotonic() - start) / 2
         return outputs
-    # A second process cannot have a device that takes one at a time.
-    if workers.room.takes_turns or policy.KEEPS_BUFFERS_APART in setting.disabled:
-        return replace(outputs, accuracy=None)
-    # Another program has a reference of its own, so the baseline's says nothing about it.
-    steps = (workers.references.add_movement, workers.references.add_results)[: 1 if run.header.other_source else 2]
-    for add in steps:
-        if not outputs.within and outputs.is_steady and not (outputs.accuracy and outputs.accuracy.is_within_noise):
-            add()
-            outputs = worker.ask(message, limits.call)
+    outputs = _judge_outputs(workers, worker, setting, references.folder)
+    if _is_acceptable(outputs) and references.varied_folder:
+        second = _judge_outputs(workers, worker, setting, references.varied_folder)
+        if not _is_acceptable(second):
+            return replace(second, detail=f"on a second, varied set of inputs, {second.detail}", count=outputs.count)
+    return outputs
+
+
+def _is_acceptable(outputs: messages.Outputs) -> bool:
+    return outputs.within or bool(outputs.accuracy and (outputs.accuracy.is_as_accurate or outputs.accuracy.restores))
+
+
+def _judge_outputs(workers: Workers, worker: Worker, setting: Setting, folder: Path) -> messages.Outputs:
+    """Compares with the baseline's outputs in this folder, and asks the references about a difference."""
+    run, limit = workers.run, workers.limits.call
+    message = messages.CheckOutputs(setting.name, str(folder), False, run.header.options.tolerance)
+    outputs = worker.ask(message, limit)
+    if not policy.NEEDED_FOR_CORRECTNESS.isdisjoint(setting.disabled):
+        return replace(outputs, accuracy=None)  # What differs then is never rounding.
+    # A second process cannot have a device that takes one at a time, and another program has a reference of its own.
+    has_references = not (workers.room.takes_turns or run.header.other_source)
+    is_explained = outputs.within or (outputs.accuracy and outputs.accuracy.is_within_noise)
+    if has_references and outputs.is_steady and not is_explained:
+        workers.references.add_results(folder)
+        outputs = worker.ask(message, limit)
     if outputs.accuracy is None:
         return outputs
     modules = (run.optimized(BASELINE, record.id) for record in run.results[BASELINE].modules)
@@ -195,9 +212,9 @@ def _can_compare_outputs(run: RunFolder, setting: Setting) -> bool:
     if len(ours) != len(theirs):
         why = f"it ran {len(theirs)} programs where the baseline ran {len(ours)}"
     elif ours != theirs and not all(
-        (other / file.name).is_file() and filecmp.cmp(file, other / file.name, shallow=False)
+        (other / name).is_file() and filecmp.cmp(folder / name, other / name, shallow=False)
         for folder, other in zip(ours, theirs, strict=True)
-        for file in folder.iterdir()
+        for name in (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
     ):
         why = "the workload gave it other inputs; make them with NumPy and a fixed seed"
     else:

@@ -18,58 +18,73 @@ if TYPE_CHECKING:
 
 
 class References:
-    """Each is made once, by the first compile that needs it, and saved beside the baseline's outputs."""
+    """What settings' outputs are judged by. Each part is made once, and saved beside the baseline's outputs."""
 
     def __init__(self, workers: "Workers") -> None:
         self._workers, self._lock = workers, threading.Lock()
-        self._has_movement = self._has_results = False
+        self._is_prepared, self._with_results = False, set[Path]()
+        self._varied_units: list[int] = []
 
     @property
     def folder(self) -> Path:
         return self._workers.scratch / "outputs"
 
-    def add_movement(self) -> None:
-        with self._lock, suppress(WorkerFailed):
-            if not self._has_movement:
-                self._has_movement = True
-                with self._baseline() as worker:
-                    worker.ask(messages.SaveMovement(BASELINE, str(self.folder)), 4 * self._workers.limits.call)
+    @property
+    def varied_folder(self) -> Path | None:
+        """Where the outputs for a second set of inputs are, if one could be made."""
+        return self._workers.scratch / "varied-outputs" if self._varied_units else None
 
-    def add_results(self) -> None:
-        """For a sweep, which should not wait long for them."""
+    def prepare(self) -> None:
+        """Learns the noise of the baseline's outputs, and its outputs for a second set of inputs."""
+        run, limit = self._workers.run, 8 * self._workers.limits.call
+        if self._is_prepared or not run.has_device or run.results[BASELINE].outputs is None:
+            return
+        self._is_prepared, tolerance = True, run.header.options.tolerance
+        with suppress(WorkerFailed), self._baseline() as worker:
+            worker.ask(messages.SaveNoise(BASELINE, str(self.folder), tolerance), limit)
+            if not run.header.other_source:  # Two programs need only agree on the inputs that their author gave.
+                into = str(self._workers.scratch / "varied-outputs")
+                message = messages.SaveVaried(BASELINE, str(self.folder), into, tolerance)
+                self._varied_units = worker.ask(message, self._workers.limits.call)
+
+    def add_results(self, folder: Path) -> None:
+        """Runs the baseline op by op on that folder's inputs. It is for a sweep, which should not wait long."""
         with self._lock:
-            if self._has_results:
+            if folder in self._with_results:
                 return
             seconds = policy.REFERENCE_SECONDS + (self._workers.limits.baseline_compile or 0)
-            if failure := next(filter(None, (e.failure for e in self.examine(seconds, only_references=True))), None):
+            failures = (found.failure for found in self._examine(folder, seconds, only_references=True))
+            if failure := next(filter(None, failures), None):
                 self._workers.run.note(
                     f"Which side is right was not checked, since running op by op failed: {failure}."
                     " `hloprobe numerics` allows it more time."
                 )
 
-    def examine(self, seconds: float, only_references: bool = False) -> Iterator[Examination]:
-        run, self._has_results = self._workers.run, True
-        units, free = run.captures[0].units, self._workers.room.free_bytes or free_memory()
+    def examine(self, seconds: float) -> Iterator[Examination]:
+        return self._examine(self.folder, seconds, only_references=False)
+
+    def _examine(self, folder: Path, seconds: float, only_references: bool) -> Iterator[Examination]:
+        self._with_results.add(folder)
+        run, free = self._workers.run, self._workers.room.free_bytes or free_memory()
+        units, tolerance = run.captures[0].units, run.header.options.tolerance
+        pending = list(range(len(units)) if folder == self.folder else self._varied_units)
         # A search stops by itself in time. This is for a run that never ends.
         limit = seconds if only_references else 3 * seconds + self._workers.limits.compile
-        done = 0
-        while done < len(units):
+        while pending:
             try:
                 with self._baseline() as worker:
-                    for number, unit in list(enumerate(units))[done:]:
-                        folders = str(self.folder / str(number)), str(run.reproducer_path(unit.id).resolve())
-                        tolerance, share = run.header.options.tolerance, seconds / len(units)
+                    while pending:
+                        number, share = pending[0], seconds / len(units)
+                        folders = str(folder / str(number)), str(run.reproducer_path(units[number].id).resolve())
                         yield worker.ask(
                             messages.Examine(BASELINE, number, *folders, tolerance, free, share, only_references), limit
                         )
-                        done += 1
+                        pending.pop(0)
             except WorkerFailed as failure:
                 self._workers.check_disk(str(failure))
                 said = next((line for line in str(failure).splitlines() if line and not line.startswith(" ")), "")
-                yield Examination(
-                    units[done].id, failure=said[:1].lower() + said[1:].partition("; --timeout")[0].rstrip(".")
-                )
-                done += 1
+                reason = said[:1].lower() + said[1:].partition("; --timeout")[0].rstrip(".")
+                yield Examination(units[pending.pop(0)].id, failure=reason)
 
     def tap(self, names: dict[str, dict[str, str]], step: int | None, path: Path) -> Taps:
         tolerance = self._workers.run.header.options.tolerance

@@ -52,6 +52,7 @@ class FakeExecutor:
     of_region: Callable[[Sequence[str]], "FakeExecutor | None"] = lambda tags: None
     limits: DeviceLimits | None = None
     examination: Examination = field(default_factory=lambda: Examination(UNIT))
+    may_rerun: bool = False
     clock: float = 0.0
     compiled: list[str] = field(default_factory=list)
     rounds_of: Counter[str] = field(default_factory=Counter)

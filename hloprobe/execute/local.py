@@ -20,6 +20,7 @@ class LocalExecutor:
 
     def __init__(self, workers: Workers, started: float) -> None:
         self.workers, self.run = workers, workers.run
+        self.may_rerun = workers.may_rerun
         self._started, self._timer = started, Timer(workers)
 
     def now(self) -> float:
@@ -30,6 +31,8 @@ class LocalExecutor:
     ) -> Iterator[Result]:
         pending, room = list(settings), self.workers.room
         crowded: list[Setting] = []
+        if pending:
+            self.workers.references.prepare()
 
         def compile_one(setting: Setting) -> Result | None:
             try:
@@ -38,7 +41,9 @@ class LocalExecutor:
             except Crowded:
                 crowded.append(setting)
                 return None
-            if result and result.status is Status.FAILED and setting.is_ablation and len(setting.disabled) == 1:
+            has_failed = result and result.status is Status.FAILED
+            # Where the user's code runs again, a failure may be its own.
+            if has_failed and setting.is_ablation and len(setting.disabled) == 1 and not self.run.captures[0].live:
                 required_passes.remember(self.run.captures[0].environment, setting.disabled[0])
             return result
 

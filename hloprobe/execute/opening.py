@@ -53,6 +53,7 @@ class Request:
     directory: str | None = None  # Where places are named from, if not here.
     copy_of: Path | None = None  # A run to go on from, in a copy at `output`.
     searches_anew: bool = False  # `fix RUN`, which asks a question of its own and does not finish the run's.
+    may_rerun: bool = False
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
         with locked(path):
             run = RunFolder.create(path, _header(request)) if is_new else _resumed(path, request)
             allowed = _trusted(run, request, is_new)
-            with Workers(run, os.environ, allowed) as workers:
+            with Workers(run, os.environ, allowed, request.may_rerun) as workers:
                 if not is_new:
                     receiving.choose_interpreters(workers, allowed, request.pythons)
                     run.save_header()
@@ -181,15 +182,14 @@ def _resumed(path: Path, request: Request) -> RunFolder:
                 f"{file} has changed since {path} captured it."
                 " Start a new run, or give only the run to finish it as it was."
             )
-    if request.kind == "fix" and header.kind == "compare":
+    if request.kind == "fix" and header.has_run("compare"):
         raise HloprobeError(f"{path} compares versions, and `fix` works on one. Give it the workload, with --python.")
     if extends:
         given["cuts"] = request.options.cuts
     header.options = dataclasses.replace(dataclasses.replace(header.options, budget=None), **given)
-    header.kind, header.complete = (
-        request.kind if extends or starts_from or request.kind == "numerics" else header.kind,
-        False,
-    )
+    if (extends or starts_from or request.kind == "numerics") and request.kind != header.kind:
+        header.earlier_kinds, header.kind = [*header.earlier_kinds, header.kind], request.kind
+    header.complete = False
     return run
 
 

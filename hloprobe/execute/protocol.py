@@ -15,6 +15,8 @@ Work = Callable[[Measurements, "Executor", Sequence[Setting], float], None]
 
 
 class Executor(Protocol):
+    may_rerun: bool  # Whether the user has allowed their script to run again.
+
     @property
     def run(self) -> Measurements:
         """The run whose settings it measures."""

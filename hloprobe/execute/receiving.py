@@ -5,10 +5,11 @@ import sys
 
 from hloprobe import platforms
 from hloprobe.errors import HloprobeError
-from hloprobe.execute import trust
+from hloprobe.execute import releases, trust
 from hloprobe.execute.capturing import START_UP_SECONDS
 from hloprobe.execute.processes import WorkerFailed
 from hloprobe.execute.workers import Workers
+from hloprobe.run.folder import RunFolder
 from hloprobe.worker import messages
 
 
@@ -19,7 +20,7 @@ def choose_interpreters(workers: Workers, allowed: trust.Trust, named: list[str]
     for number, python in enumerate(recorded):
         is_usable = allowed.allows(trust.interpreter(python)) and shutil.which(python)
         chosen.setdefault(python, python if is_usable else sys.executable)
-        if chosen[python] != python and (misfit := _misfit(workers, number, chosen[python])):
+        if chosen[python] != python and (misfit := _misfit(workers, run, number, chosen[python])):
             remedy = "Name an interpreter that fits with --python, or start a new run."
             if shutil.which(python) and not is_usable:
                 remedy += f" The run names {python}; if you trust its sender, allow that with: {allowed.command}"
@@ -28,8 +29,17 @@ def choose_interpreters(workers: Workers, allowed: trust.Trust, named: list[str]
     allowed.add(map(trust.interpreter, run.header.pythons))
 
 
-def _misfit(workers: Workers, number: int, python: str) -> str | None:
-    run = workers.run
+def interpreter_for(workers: Workers, earlier: RunFolder) -> str | None:
+    """Returns an interpreter here that has another run's versions: the one that it names, ours, or a cached one."""
+    recorded, versions = earlier.header.pythons[0], earlier.captures[0].environment.versions
+    if versions == workers.run.captures[0].environment.versions:
+        return workers.run.header.pythons[0]
+    allowed = [recorded] if trust.Trust(earlier).allows(trust.interpreter(recorded)) else []
+    at_hand = filter(shutil.which, [*allowed, sys.executable, *releases.cached_pythons(versions.get("jax", ""))])
+    return next((python for python in at_hand if not _misfit(workers, earlier, 0, python)), None)
+
+
+def _misfit(workers: Workers, run: RunFolder, number: int, python: str) -> str | None:
     if number not in run.captures:
         return None
     then = run.captures[number].environment

@@ -29,7 +29,8 @@ def workers_for(workers: Workers, unit: str, tags: Sequence[str]) -> Workers | N
     run = RunFolder.create(workers.scratch / "region", header)
     source, folder = whole.capture_path(0).resolve() / unit, run.capture_path(0) / unit
     overrides = {"overrides": described["options"].get("overrides", {})}
-    run.add_capture(0, manifest | {"units": [described | {"calls": 1, "shardings": None, "options": overrides}]})
+    alone: dict[str, object] = {"calls": 1, "shardings": None, "options": overrides, "callbacks": [], "tokens": 0}
+    run.add_capture(0, manifest | {"units": [described | alone]})
     inner, [baseline] = workers.for_another(run), run.plan([Setting(BASELINE)])
     try:
         with workers.spawn(baseline) as worker:

@@ -1,6 +1,8 @@
 """Builds an environment for a release of JAX, with uv. Nothing else in hloprobe installs anything."""
 
 import ast
+import fcntl
+import glob
 import hashlib
 import json
 import os
@@ -42,19 +44,25 @@ class Environments:
         key = hashlib.sha256(json.dumps([self.base, interpreter, wanted, others]).encode()).hexdigest()[:10]
         folder = platformdirs.user_cache_path("hloprobe") / "environments" / f"jax-{version}-{key}"
         python = str(folder / "bin" / "python")
-        if not (folder / "complete").exists():
-            self.say(f"Fetching {', '.join(wanted + others)} and what they need, into {folder}", keep=True)
-            shutil.rmtree(folder, ignore_errors=True)
-            _uv("venv", "--python", interpreter, str(folder))
-            # The same NumPy and SciPy where the release allows it, so that only JAX differs.
-            same = [pin for name in ("numpy", "scipy") for pin in self._pins(name)]
-            if _uv("pip", "install", "--python", python, *wanted, *others, *same, check=False).returncode:
-                _uv("pip", "install", "--python", python, *wanted, *others)
-            if interpreter == self.base:
-                lines = (f"import site; site.addsitedir({site!r})\n" for site in self._described["sites"])
-                (next(folder.glob("lib/python*/site-packages")) / "other-packages.pth").write_text("".join(lines))
-            (folder / "complete").touch()
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with (folder.parent / f".{folder.name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # Another command may be building the same.
+            if not (folder / "complete").exists():
+                self._build(folder, wanted + others)
         return python
+
+    def _build(self, folder: Path, packages: list[str]) -> None:
+        self.say(f"Fetching {', '.join(packages)} and what they need, into {folder}", keep=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        _uv("venv", "--python", self._interpreter, str(folder))
+        install = ["pip", "install", "--python", str(folder / "bin" / "python"), *packages]
+        # The same NumPy and SciPy where the release allows it, so that only JAX differs.
+        if _uv(*install, *(pin for name in ("numpy", "scipy") for pin in self._pins(name)), check=False).returncode:
+            _uv(*install)
+        if self._interpreter == self.base:
+            lines = (f"import site; site.addsitedir({site!r})\n" for site in self._described["sites"])
+            (next(folder.glob("lib/python*/site-packages")) / "other-packages.pth").write_text("".join(lines))
+        (folder / "complete").touch()
 
     def between(self) -> list[str]:
         """The releases after the first version and before the second, oldest first."""
@@ -104,6 +112,14 @@ class Environments:
 
     def _pins(self, module: str) -> list[str]:
         return [f"{name}=={version}" for name, version in self._described["owners"].get(module, {}).items()]
+
+
+def cached_pythons(version: str) -> list[str]:
+    """Returns the interpreters that earlier commands built for this release."""
+    folder = platformdirs.user_cache_path("hloprobe") / "environments"
+    return [
+        str(mark.parent / "bin" / "python") for mark in sorted(folder.glob(f"jax-{glob.escape(version)}-*/complete"))
+    ]
 
 
 def _newest(python: str, requirement: str) -> str | None:

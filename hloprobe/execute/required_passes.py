@@ -26,4 +26,4 @@ def remember(environment: Environment, name: str) -> None:
 
 def _file(environment: Environment) -> Path:
     name = "-".join([environment.platform, *(f"{name}-{version}" for name, version in environment.versions.items())])
-    return platformdirs.user_cache_path("hloprobe") / "required-passes" / re.sub(r"[^\w.-]", "_", f"{name}.txt")
+    return platformdirs.user_cache_path("hloprobe") / "needed-passes" / re.sub(r"[^\w.-]", "_", f"{name}.txt")

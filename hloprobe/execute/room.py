@@ -38,6 +38,8 @@ class Room:
     def for_compiling(self) -> int:
         if self._run.platform.one_process or self._has_large_inputs:
             return 1
+        if any(map(self._run.repeats_side_effects, self._run.captures)):  # Two runs would race for the same files.
+            return 1
         if not self._uses_device_memory:
             return min(cores(), self.on_host())
         # The baseline goes alone, to fill the autotuning cache. So does everything, on a card that we cannot ask.

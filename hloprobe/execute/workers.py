@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hloprobe.analysis.arguments import bound_parameters
+from hloprobe.analysis.arguments import bound_parameters, donated_parameters
 from hloprobe.dump.logs import PASS_LOGGING
 from hloprobe.execute import autotuning, flags
 from hloprobe.execute.examining import References
@@ -39,9 +39,12 @@ def offline_variables(is_target: bool = False) -> dict[str, str]:
 
 
 class Workers:
-    def __init__(self, run: RunFolder, environment: Mapping[str, str], trust: Trust | None = None) -> None:
+    def __init__(
+        self, run: RunFolder, environment: Mapping[str, str], trust: Trust | None = None, may_rerun: bool = False
+    ) -> None:
         """Without `trust`, the run is one that this user's own command has handed over."""
         self.run, self.limits, self.trust = run, Limits(run.header.options), trust
+        self.may_rerun = may_rerun  # Whether the user has allowed their script to run again.
         self.may_run_the_workload = trust is None or trust.allows_the_workload
         self.scratch = run.path.resolve() / "scratch"
         self.room = Room(run, environment)
@@ -130,7 +133,7 @@ class Workers:
             xla=setting.recipe.uses_xla,
             executables=str(self._executables(setting)) if reuse else None,
             dump=str(dump) if dump else None,
-            donate=bound_parameters(self.run.captures[setting.capture], setting.recipe.donated),
+            donate=donated_parameters(self.run.captures[setting.capture], setting),
         )
 
     def is_saved(self, setting: Setting) -> bool:

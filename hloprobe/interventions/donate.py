@@ -7,6 +7,7 @@ class Donate(Intervention, frozen=True, tag="donate"):
     """Lets outputs overwrite these arguments. It needs a process to itself, since others there would share them."""
 
     arguments: tuple[str, ...]
+    units: tuple[str, ...] = ()  # If none, each that has such an argument.
 
     @property
     def name(self) -> str:

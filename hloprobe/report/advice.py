@@ -3,7 +3,7 @@
 import re
 
 from hloprobe.analysis.answer import Answer
-from hloprobe.analysis.repair import barriers, texts
+from hloprobe.analysis.repair import barriers, patch_files
 from hloprobe.analysis.repair.edits import Edit
 from hloprobe.analysis.repair.fixes import Fix, Recommendation
 from hloprobe.analysis.repair.naming import Direction
@@ -30,10 +30,11 @@ def advice(study: Study, recommended: Recommendation) -> list[str]:
         said.append(f"Compile it {' and '.join(changes)}.{_why_not_a_cut(recommended)}")
     if setting.chosen != setting.interventions:
         said.append(f"{versions(study)} drops barriers before it fuses, so the patch also disables the pass that does.")
-    shown = texts.unified_diff(recommended.patched_files, run.sources, run.header.directory, {}, _CONTEXT_LINES)
+    shown = patch_files.patch(run, recommended.patched_files, _CONTEXT_LINES, is_shown=True)
     said.append("\n".join(f"    {line}" for line in shown.decode().splitlines()))
     if (patched := recommended.patched) is None:
-        return [*said, f"The patched copy was not measured: the figure is that of `{setting.name}`."]
+        how = " --rerun measures it, by running the script again." if run.header.source["kind"] == "script" else ""
+        return [*said, f"The gain is that of the experiment `{setting.name}`; the edit was not measured.{how}"]
     if patched.setting.disabled:  # Format 1 left the flags out of the patch.
         said += ["Also set:", f"    {patched.setting.recipe.flag_variables}"]
     outputs = (

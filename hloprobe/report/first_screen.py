@@ -4,6 +4,7 @@ import base64
 from dataclasses import dataclass, field
 
 from hloprobe.analysis.answer import Answer, Step
+from hloprobe.analysis.repair import patch_files
 from hloprobe.analysis.repair.fixes import Recommendation
 from hloprobe.analysis.repair.options import already_disabled, has_compiler_options
 from hloprobe.analysis.verdicts.clocks import Clock
@@ -71,7 +72,9 @@ def _of_a_fix(answer: Answer, fix: Recommendation, document: Row, with_source: b
         flags = fix.outcome.setting.recipe.flag_variables
         screen.steps += ["The edit is left out with the source.", *(["It needs:", f"    {flags}"] if flags else [])]
     elif data := patch(answer):
-        screen.steps = [*document["advice"], "Save it as fix.patch in the folder where hloprobe ran, and apply it:"]
+        root = patch_files.root(answer.study.run, fix.patched_files)
+        where = "the folder where hloprobe ran" if root == answer.study.run.header.directory else f"`{root}`"
+        screen.steps = [*document["advice"], f"Save it as fix.patch in {where}, and apply it there:"]
         screen.steps.append("    git apply fix.patch")
         screen.patch_link = f"data:text/x-diff;base64,{base64.b64encode(data).decode()}"
     else:

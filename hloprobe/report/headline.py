@@ -4,6 +4,7 @@ import math
 import shlex
 
 from hloprobe.analysis.answer import Answer, Step
+from hloprobe.analysis.repair import patch_files
 from hloprobe.analysis.verdicts.clocks import Clock
 from hloprobe.analysis.verdicts.coverage import Coverage
 from hloprobe.analysis.verdicts.numerics import Diagnosis, Kind, Side
@@ -107,6 +108,8 @@ def next_command(answer: Answer) -> str:
     path, step = shlex.quote(str(run.path)), answer.next_step
     if step is Step.TAP:
         return f"hloprobe numerics {path} --tap {shlex.quote(answer.diagnoses[0].source[0])}"
+    if step is Step.APPLY_PATCH and answer.fix:
+        return patch_files.apply_command(run, answer.fix.patched_files, run.path / "fix.patch")
     if step is Step.SEE_CHANGES:
         changed = (
             o for o in answer.study.ranked if o.result and o.result.modules and o.verdict is not Verdict.IDENTICAL
@@ -120,7 +123,6 @@ def next_command(answer: Answer) -> str:
         Step.NUMERICS: f"hloprobe numerics {path}",
         Step.FIX_THE_RELEASE: f"hloprobe fix {shlex.quote(str(run.path / 'undoing'))}",
         Step.SWEEP: f"hloprobe sweep {path}",
-        Step.APPLY_PATCH: f"git apply {shlex.quote(str(run.path / 'fix.patch'))}",
         Step.REPORT_TO_XLA: f"hloprobe repro {path} -o repro",
     }.get(step, f"hloprobe profile {path}")
 

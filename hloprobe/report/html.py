@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterable
 from functools import cache
 from importlib import resources
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -29,10 +30,18 @@ from hloprobe.report.kernel_index import KernelIndex
 from hloprobe.report.profile_views import profile_view
 from hloprobe.report.rows import Row
 from hloprobe.report.terminal_runs import source_line
+from hloprobe.run.folder import check_may_replace, first_bytes, write_whole
 from hloprobe.run.records import BASELINE
+from hloprobe.run.secrets import shareable_command
 
 MAX_EXHIBITS, MAX_CHANGE_ROWS, MAX_REASONS = 6, 300, 500
 MAX_TIMELINE_BYTES = 2_000_000
+
+
+def write_page(path: Path, page: str) -> None:
+    """Replaces only an earlier report."""
+    check_may_replace(path, lambda old: b"<title>hloprobe " in first_bytes(old))
+    write_whole(path, page.encode(errors="replace"))
 
 
 def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
@@ -88,7 +97,7 @@ def run_page(answer: Answer, document: Row, with_source: bool = True) -> str:
         with_source=with_source,
         code_at=lambda place: source_line(study, place) if with_source else "",
         reasons=[reason for entry in entries for reason in reasons(entry)][:MAX_REASONS] if header.compile_only else [],
-        command=shlex.join(header.command),
+        command=shlex.join(shareable_command(header.command)),
         index=index,
         **_timeline(entries),
         passes=documents.run_passes(study),

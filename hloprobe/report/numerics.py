@@ -76,6 +76,9 @@ def gap(output: OutputCheck) -> str:
     if not output.is_float:
         wrong = round(output.error * output.size)
         return f"{name} differs in {wrong:,} of {count(output.size, 'element')}, by up to {output.absolute or 0:.3g}"
+    if 0 < output.strays < output.size:
+        wrong_elements = f"{output.strays:,} of {output.size:,} elements"
+        return f"{name} differs beyond rounding in {wrong_elements}, by up to {output.absolute or 0:.2g}"
     return f"{name} has a relative error of {output.error:.2g}, and is off by up to {output.absolute or 0:.2g}"
 
 
@@ -111,11 +114,11 @@ def _evidence(diagnosis: Diagnosis) -> list[str]:
             f"Against {_REFERENCE}, {gap(worst)}" + (f"; {count(others, 'more output')} differ too." if others else ".")
         )
     elif diagnosis.kind is Kind.AGREES:
-        largest = max(output.error for output in found.outputs)
+        largest = max((output.error for output in found.outputs if not output.is_all_noise), default=0.0)
         said.append(f"Over {count(len(found.outputs), 'output')}, the largest relative error is {largest:.2g}.")
     if (
         worst.is_float
-        and not any(worst.not_finite)
+        and not (any(worst.not_finite) or worst.is_all_noise)
         and (worst.reference_wide or 0) + (worst.compiled_wide or 0) > worst.tolerance
     ):
         said.append(

@@ -7,7 +7,7 @@ from hloprobe.analysis.answer import Answer, Step
 from hloprobe.analysis.dump_diff import paired
 from hloprobe.analysis.dumps import open_baseline, open_setting
 from hloprobe.analysis.estimates import estimate
-from hloprobe.analysis.repair import naming, texts
+from hloprobe.analysis.repair import naming, patch_files
 from hloprobe.analysis.repair.effect import cut_warning
 from hloprobe.analysis.repair.fixes import Fix
 from hloprobe.analysis.study import Study
@@ -52,13 +52,13 @@ def run_document(answer: Answer) -> Row:
         document["findings"] = list(map(profile_documents.finding_row, breakdown.findings))
     if run.header.kind == "numerics" or run.numerics.examinations:
         document |= numerics_fields(answer)
-    if run.header.kind == "compare":
+    if run.header.has_run("compare"):
         document["memory_changes"] = _memory_changes(study)
     if found := run.header.bisection:
         undoing = [_setting_summary(outcome) for outcome in answer.undoing or ()]
         document["bisect"] = {key: list(v) if isinstance(v, tuple) else v for key, v in asdict(found).items()}
         document["bisect"]["undone_by"] = undoing
-    if run.header.kind == "fix":
+    if run.header.has_run("fix"):
         document |= _fix_fields(answer)
         document["candidates"] = [
             {"source": c.source, "reason": c.reason, "cut": naming.label_of(c.cuts)} for c in answer.candidates
@@ -93,7 +93,7 @@ def run_profile_document(answer: Answer) -> Row:
 def patch(answer: Answer) -> bytes:
     """For `git apply`. It is empty if there is none."""
     run, files = answer.study.run, answer.fix.patched_files if answer.fix else {}
-    return texts.unified_diff(files, run.sources, run.header.directory, run.captures[0].raw_sources) if files else b""
+    return patch_files.patch(run, files) if files else b""
 
 
 def _setting_summary(outcome: Outcome) -> Row:

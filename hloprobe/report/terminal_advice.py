@@ -93,15 +93,15 @@ def why_text(stories: list[Row]) -> list[str]:
 
 
 def check_markdown(gate: Gate, changes: list[Row]) -> list[str]:
-    lines = [f"### hloprobe check: {'failed' if gate.failures else 'passed'}", ""]
-    lines += [f"- **Worse:** {_markdown(failure)}" for failure in gate.failures] or [
-        "No fusion decision changed for the worse."
-    ]
+    lines = [f"### hloprobe check: {'failed' if gate.failures or gate.unchecked else 'passed'}", ""]
+    lines += [f"- **Worse:** {_markdown(failure)}" for failure in gate.failures]
+    lines += [f"- **Not checked:** {_markdown(why)}" for why in gate.unchecked]
+    if not (gate.failures or gate.unchecked):
+        lines.append("No fusion decision changed for the worse.")
     if gate.slowdown:
         low, high = gate.interval or (0, 0)
         interval = f" \\[{ratio(low)}, {ratio(high)}\\]" if gate.interval else ""
         lines += ["", f"Time against the earlier program, measured side by side: {ratio(gate.slowdown)}x{interval}."]
-    lines += [line for note in gate.notes for line in ("", _markdown(note))]
     if changes:
         lines += ["", "| module | change | source |", "| --- | --- | --- |"]
         lines += [

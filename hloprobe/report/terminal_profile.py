@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from hloprobe.analysis.arguments import argument_of
 from hloprobe.analysis.lint.findings import Resource
 from hloprobe.analysis.profile.breakdown import Breakdown
 from hloprobe.analysis.profile.origins import is_a_line
@@ -11,6 +10,7 @@ from hloprobe.analysis.wording import amount, count, duration, lines_text, size,
 from hloprobe.report.profile_documents import compile_row, cost_text, finding_row
 from hloprobe.report.rows import Row
 from hloprobe.report.text import clipped, table
+from hloprobe.worker.protocol import argument_of
 
 MAX_LINES, MAX_ROWS, MAX_PARTS = 10, 5, 5
 # Rows under this share are left to the JSON and the report.

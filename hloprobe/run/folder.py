@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -124,9 +124,9 @@ class RunFolder(Measurements):
         write_json(self.capture_path(number) / "capture.json", manifest)
         super().add_capture(number, manifest)
 
-    def adopt_capture(self, other: Measurements) -> int:
+    def adopt_capture(self, other: Measurements, python: str | None = None) -> int:
         copy_run(other.path / "captures" / "0", self.capture_path(len(self.header.pythons)))
-        return super().adopt_capture(other)
+        return super().adopt_capture(other, python)
 
     def add_sources(self, sources: dict[str, str]) -> None:
         self.sources |= sources
@@ -213,6 +213,20 @@ def write_whole(path: Path, data: bytes) -> None:
         with suppress(OSError):
             part.unlink()
         raise cannot_write(path, error) from None
+
+
+def check_may_replace(path: Path, is_ours: Callable[[Path], bool]) -> None:
+    """Raises if a file with contents is there that hloprobe did not write."""
+    if path.is_file() and path.stat().st_size and not is_ours(path):
+        raise HloprobeError(f"{path} exists, and hloprobe did not write it. Choose another name, or delete it first.")
+
+
+def first_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(4096)
+    except OSError:
+        return b""
 
 
 def cannot_write(path: Path | str, error: OSError) -> HloprobeError:

@@ -35,6 +35,12 @@ class Measurements:
     def has_device(self) -> bool:
         return not self.header.compile_only
 
+    def repeats_side_effects(self, capture: int) -> bool:
+        """Whether measuring this capture runs the user's script, or their callbacks, again and again."""
+        captured = self.captures[capture]
+        is_a_script = ((capture and self.header.other_source) or self.header.source)["kind"] == "script"
+        return bool(captured.live) and self.has_device and (is_a_script or captured.calls_python)
+
     def setting(self, name: str) -> Setting:
         for setting in self.header.settings:
             if setting.name == name:
@@ -97,17 +103,17 @@ class Measurements:
     def add_capture(self, number: int, manifest: dict[str, Any]) -> None:
         self.captures[number], self.manifests[number] = msgspec.convert(manifest, Capture), manifest
 
-    def add_variant(self, manifest: dict[str, Any]) -> int:
-        """Adds a capture that the baseline's interpreter runs, and returns its number."""
+    def add_variant(self, manifest: dict[str, Any], python: str | None = None) -> int:
+        """Adds a capture that this interpreter runs, or else the baseline's, and returns its number."""
         number = len(self.header.pythons)
         self.add_capture(number, manifest)
-        self.header.pythons.append(self.header.pythons[0])
+        self.header.pythons.append(python or self.header.pythons[0])
         self.save_header()
         return number
 
-    def adopt_capture(self, other: "Measurements") -> int:
+    def adopt_capture(self, other: "Measurements", python: str | None = None) -> int:
         """Takes another run's program, with that run's flags: a change of flags is a change like any other."""
-        return self.add_variant({**other.manifest(0), "base_flags": other.header.xla_flags})
+        return self.add_variant({**other.manifest(0), "base_flags": other.header.xla_flags}, python)
 
     def add_result(self, result: Result) -> None:
         self.results[result.setting] = result

@@ -15,7 +15,7 @@ from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedS
 from hloprobe.worker.evidence import Examination, Taps
 from hloprobe.worker.messages import DeviceLimits, Outputs
 
-FORMAT = 3
+FORMAT = 4
 BASELINE = "baseline"
 
 # It names a folder of the run, and so must not lead out of it.
@@ -171,6 +171,10 @@ class Header:
     device_limits: DeviceLimits | None = None
     other_source: dict[str, Any] | None = None  # For `compare`: the second capture's, if it is another program.
     bisection: Bisection | None = None
+    earlier_kinds: list[str] = field(default_factory=list)  # The commands that this one has gone on from.
+
+    def has_run(self, command: str) -> bool:
+        return command == self.kind or command in self.earlier_kinds
 
     @property
     def compile_only(self) -> bool:
@@ -193,6 +197,18 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Jit:
+    """The `jax.jit` in the user's code that made a program."""
+
+    file: str
+    line: int
+    end_column: int | None  # Python 3.10 does not record it.
+    callers: tuple[tuple[str, int], ...]  # For a script: the user's lines that were on the stack at any call.
+    is_shared: bool  # Whether it also jits other functions.
+    is_nested: bool  # Whether another jitted function calls it.
+
+
+@dataclass(frozen=True)
 class Unit:
     """A captured program. JAX compiles it to one module; TensorFlow's auto-clustering, to several."""
 
@@ -204,6 +220,9 @@ class Unit:
     output_names: tuple[str, ...] = ()
     trace_seconds: float | None = None  # With lowering.
     options: dict[str, Any] = field(default_factory=dict)  # As the function was compiled.
+    jit: Jit | None = None  # None if a library or hloprobe jitted it.
+    jit_keywords: dict[str, tuple[int, ...]] = field(default_factory=dict)  # `static_argnums` and `donate_argnums`.
+    spare_arguments: tuple[str, ...] = ()  # For a script: those that it let go of at every call.
 
     def __post_init__(self) -> None:
         msgspec.convert(self.options.get("overrides", {}), dict[str, Any])
@@ -253,6 +272,9 @@ class Capture:
     is_torch: bool = False  # Whether the function is PyTorch's, run through torchax.
     wall_time: WallTime | None = None
     recompiled: tuple[Recompiled, ...] = ()
+    calls_python: bool = True  # Whether its programs have callbacks. Earlier formats do not say.
+    real_paths: dict[str, str] = field(default_factory=dict)  # Of the source files that were reached through a link.
+    repositories: tuple[str, ...] = ()  # The roots of the git repositories that hold its source files.
 
 
 @dataclass(frozen=True)

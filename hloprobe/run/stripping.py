@@ -1,22 +1,34 @@
-"""Copies a run without the user's data, and optionally without their source."""
+"""Copies a run without the user's data and secrets, and optionally without their source."""
 
 from pathlib import Path
 
 from hloprobe.run import is_run
-from hloprobe.run.folder import RunFolder, copy_run, write_json
+from hloprobe.run.folder import RunFolder, copy_run, write_json, write_whole
+from hloprobe.run.secrets import without_large_constants, without_secrets
 
-# The captured program holds the constants that the function closes over. A report is written anew.
-_DATA = ("inputs", "numerics", "taps.npz", "program.mlirbc", "library.pb", "report.html")
-_SOURCE = ("sources.json", "fix.patch")
+# Programs and traces hold the constants that a function closes over, and a log whatever was printed.
+_DATA = ("inputs", "numerics", "traces", "*.npz", "*.mlirbc", "*.pb", "*.log", "report.html")
+_WRITTEN_ANEW = ("run.json", "capture.json", "result.json", "rounds", "sources.json")
 
 
 def strip(path: Path, output: Path, with_source: bool) -> None:
-    RunFolder(path)
+    run = without_secrets(RunFolder(path), with_source)
     RunFolder.check_unused(output)
-    copy_run(path, output, [*_DATA, *(() if with_source else _SOURCE)])
-    copy = RunFolder(output)
-    for run in [copy, *([RunFolder(copy.undoing_path)] if is_run(copy.undoing_path) else [])]:
-        for number in () if with_source else run.captures:
-            manifest = {key: value for key, value in run.manifest(number).items() if key != "raw_sources"}
-            source = {key: value for key, value in manifest["source"].items() if key != "overlay"}
-            write_json(run.capture_path(number) / "capture.json", manifest | {"source": source})
+    left_out = [*_DATA, *_WRITTEN_ANEW, run.undoing_path.name, *([] if with_source else ["fix.patch"])]
+    copy_run(path, output, left_out)
+    for dump in output.glob("settings/*/hlo/*/*.txt"):
+        text = dump.read_bytes().decode(errors="surrogateescape")
+        if (elided := without_large_constants(text)) != text:
+            write_whole(dump, elided.encode(errors="surrogateescape"))
+    if is_run(run.undoing_path):
+        strip(run.undoing_path, output / run.undoing_path.name, with_source)
+    run.path = output
+    for number in run.captures:
+        write_json(run.capture_path(number) / "capture.json", run.manifest(number))
+    for result in list(run.results.values()):
+        run.add_result(result)
+    for number, round_ in enumerate(run.rounds, 1):
+        write_json(output / "rounds" / f"{number:05d}.json", round_)
+    if with_source:
+        run.add_sources({})
+    run.save_header()

@@ -3,6 +3,7 @@
 import itertools
 
 from hloprobe import policy
+from hloprobe.analysis.arguments import donated_arguments
 from hloprobe.analysis.dumps import open_baseline
 from hloprobe.analysis.lint.carried import copied_arguments
 from hloprobe.analysis.lint.findings import subjects
@@ -10,6 +11,7 @@ from hloprobe.analysis.repair import naming
 from hloprobe.analysis.repair.candidates import candidates, source_graphs
 from hloprobe.analysis.study import Study
 from hloprobe.interventions import DisablePasses, Donate, Flag
+from hloprobe.run.records import Setting
 from hloprobe.strategies import cutting, plan
 from hloprobe.strategies.context import Context
 from hloprobe.strategies.cutting import Parts
@@ -63,13 +65,26 @@ def _donations(study: Study) -> list[Parts]:
     """One candidate, of all the arguments that are copied only to be updated."""
     if study.run.captures[0].framework != "jax" or study.run.captures[0].is_torch:
         return []
-    named = (
-        argument
+    is_a_script = study.run.header.source["kind"] == "script"
+    wanted = [
+        (unit.id, argument)
         for subject in subjects(open_baseline(study), study)
+        if (unit := subject.unit)
         for argument, copies in copied_arguments(subject).items()
         if subject.share(copies) * subject.part_of_the_time >= policy.FINDING_SHARE
+        if not is_a_script or argument in unit.spare_arguments
+    ]
+    if not wanted:
+        return []
+    arguments = tuple(dict.fromkeys(argument for _, argument in wanted))
+    # A unit takes part only if it can spare each of them that it has.
+    units = (unit for unit in study.run.captures[0].units if unit.id in dict(wanted))
+    safe = (
+        u.id
+        for u in units
+        if not is_a_script or set(donated_arguments(u, Setting.of(Donate(arguments)))) <= set(u.spare_arguments)
     )
-    return [Parts([Donate(arguments)])] if (arguments := tuple(dict.fromkeys(named))) else []
+    return [Parts([Donate(arguments, chosen)])] if (chosen := tuple(safe)) else []
 
 
 def _named_flags(study: Study) -> list[Parts]:

@@ -1,7 +1,8 @@
 """Measures a setting as its user would have it: as a patched copy of the workload."""
 
-import itertools
+from collections.abc import Iterator
 
+from hloprobe.analysis.repair.effect import has_same_kernels
 from hloprobe.analysis.repair.fixes import copies_of, holds, patches
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import outcomes
@@ -26,24 +27,47 @@ def hand_over(context: Context, setting: Setting) -> float:
     """The speed-up that can be promised for it, or 0."""
     run, study = context.run, Study(context.run)
     kind, setting = run.header.source["kind"], _promoted(context, setting)
-    spellings = list(patches(study, setting)) if kind in ("function", "script") else []
+    may_run = kind == "function" or (kind == "script" and context.executor.may_rerun)
+    spellings = list(patches(study, setting)) if may_run else []
     if spellings and (why := context.executor.why_not_patched()):
         run.note(why)
         spellings = []
     # A script may take long and have side effects, so it runs again only for a gain that is sure.
     if (kind == "script" or not spellings) and not confirm(context, setting):
         return 0.0
-    tried = [copy.setting for copy in copies_of(study, setting)]
-    for copy in itertools.chain(tried, (_captured(context, setting, files) for files in spellings[len(tried) :])):
-        if context.budget.left > 0 and _takes_effect(context, copy, setting):
-            race(context, [setting, copy], PatchHolds(context.options.min_effect))
-            now = outcomes(run)
-            return (now[copy.name].speedup or 0) if holds(now[copy.name], now[setting.name]) else 0.0
-        if context.budget.left <= 0:
-            break
+    unlike: list[Setting] = []  # Copies whose kernels are not the cut's. They may still have its gain.
+    for copy in _usable_copies(context, setting, spellings):
+        if len(spellings) > 1 and not has_same_kernels(Study(run), copy.name, setting.name):
+            unlike.append(copy)
+            continue
+        for other in unlike:
+            run.add_result(Result(other.name, Status.FAILED, "Its edit gave other kernels than the cut."))
+        return _measured(context, setting, [copy])
+    if unlike:
+        return _measured(context, setting, unlike)
     # With no patch, a flag is still advice, and so is a cut that no copy spoke against.
     is_advice = not (setting.cuts and spellings) and confirm(context, setting)
     return (outcomes(run)[setting.name].speedup or 0) if is_advice else 0.0
+
+
+def _usable_copies(context: Context, setting: Setting, spellings: list[list[dict[str, str]]]) -> Iterator[Setting]:
+    """Yields, for each way to write the cuts, the first patched copy that takes effect."""
+    tried = iter([copy.setting for copy in copies_of(Study(context.run), setting)])
+    for ways in spellings:
+        for files in ways:
+            if context.budget.left <= 0:
+                return
+            copy = next(tried, None) or _captured(context, setting, files)
+            if context.budget.left > 0 and _takes_effect(context, copy, setting):
+                yield copy
+                break
+
+
+def _measured(context: Context, setting: Setting, copies: list[Setting]) -> float:
+    """Returns the speed-up of the best copy that holds, or 0."""
+    race(context, [setting, *copies], PatchHolds(context.options.min_effect))
+    now = outcomes(context.run)
+    return max((now[c.name].speedup or 0 for c in copies if holds(now[c.name], now[setting.name])), default=0.0)
 
 
 def _promoted(context: Context, setting: Setting) -> Setting:
@@ -54,8 +78,6 @@ def _promoted(context: Context, setting: Setting) -> Setting:
 
 def _captured(context: Context, setting: Setting, files: dict[str, str]) -> Setting:
     run = context.run
-    if run.header.source["kind"] == "script":
-        run.note("The script ran again to measure its patched copy, so its side effects repeated.")
     context.say("Capturing the patched copy")
     number, failure = 0, ""
     try:

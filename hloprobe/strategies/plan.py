@@ -49,8 +49,7 @@ def requested(run: Measurements) -> list[Setting]:
     for written in options.bind:
         if capture.framework != "jax" or capture.live or not run.has_device:
             raise HloprobeError(
-                "--bind needs a JAX program or HLO file that runs here, with no host callbacks."
-                " Close over the arrays instead."
+                "--bind needs a JAX program or HLO file that can be replayed here. Close over the arrays instead."
             )
         bound_parameters(capture, split(written))
         settings.append(Setting(f"bind {written}", (Bind(split(written)),)))

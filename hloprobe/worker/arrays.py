@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -94,17 +94,56 @@ def unit_of_rounding(dtype: np.dtype[Any]) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
 
 
-def nudged(arrays: Sequence[Array], seed: int) -> list[Array]:
-    """Each float moved up or down by one unit in the last place. Whole numbers stay: they may be masks or counts."""
+def nudged(arrays: Sequence[Array], seed: int, units: int = 1) -> list[Array]:
+    """Moves each float up or down by so many units in the last place, or by one if it has under 32 bits.
+
+    Whole numbers stay, since they may be masks or counts.
+    """
+    import ml_dtypes
+
     rng, made = np.random.default_rng(seed), []
     for array in arrays:
         made.append(copy := np.array(array, order="C"))
         if is_float(array):
             flat = copy.reshape(-1).view(array.real.dtype if array.dtype.kind == "c" else array.dtype)
             bits, steps = flat.view(f"i{flat.itemsize}"), rng.integers(0, 2, flat.size, np.int8) * 2 - 1
+            steps *= units if flat.itemsize >= 4 else np.sign(units)
             with np.errstate(all="ignore"):
-                bits += steps * (np.isfinite(flat) & (flat != np.rint(flat)))
+                is_normal = np.isfinite(flat) & (np.abs(flat) >= ml_dtypes.finfo(flat.dtype).tiny)
+                bits += steps * (is_normal & (flat != np.rint(flat)))
     return made
+
+
+# Which constant arrays to vary, from the boldest choice to the safest.
+WAYS_TO_VARY = (("floats", "zeros", "integers"), ("floats",), ())
+
+
+def varied(arrays: Sequence[Array], constants: Collection[str]) -> list[Array]:
+    """Returns seeded inputs near these, in which no array of the kinds in `constants` has one value throughout.
+
+    Signs and ranges are kept. So are scalars, booleans and whole numbers that differ: they may be sizes or indices.
+    """
+    rng = np.random.default_rng(1)
+
+    def vary(array: Array) -> Array:
+        if array.size < 2 or array.dtype == bool:
+            return array
+        first = array.flat[0]
+        is_constant = bool((array == first).all())
+        if not is_float(array):
+            if not (is_constant and "integers" in constants and first >= 0):
+                return array
+            # Sorted, in case the program was promised that they are.
+            return np.sort(rng.integers(0, max(int(first), 1), array.size, endpoint=True)).reshape(array.shape)
+        shares = rng.random(array.shape, np.float32)
+        if not is_constant:
+            return np.where(array == np.rint(array), array, array * (1 - 0.02 * shares))
+        if first == 0:
+            return np.multiply(shares, 0.01) if "zeros" in constants else array
+        return array * (1 - 0.5 * shares) if "floats" in constants else array
+
+    with np.errstate(all="ignore"):
+        return [np.asarray(vary(array)).astype(array.dtype, copy=False) for array in arrays]
 
 
 def default_tolerance(dtype: np.dtype[Any]) -> float:

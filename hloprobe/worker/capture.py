@@ -14,13 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import sources
+from . import callbacks, exiting, sources, variables
 from .protocol import Json, Refusal
 from .timeline import OURS, Timeline
 
-# Variables that change compiling or running. Others may be secrets, and stay out of the run.
-_RELEVANT = ("XLA_", "JAX_", "TF_", "CUDA_", "LIBTPU_", "OMP_", "MKL_", "OPENBLAS_", "KERAS_", "NVIDIA_")
-_SET_BY_IMPORT = ("TF_CPP_MIN_LOG_LEVEL", "TF_CPP_VMODULE")
 # A script's modules are kept while they take this share of its time in XLA, up to MAX_UNITS.
 MIN_SHARE = 0.02
 MAX_UNITS = 8
@@ -94,6 +91,13 @@ class Recorder:
 
 
 def capture(source: Json, folder: Path) -> Json:
+    try:
+        return _capture(source, folder)
+    finally:
+        exiting.finish_as_python_does()
+
+
+def _capture(source: Json, folder: Path) -> Json:
     if not os.environ.get("XLA_FLAGS"):  # Or the workload's own `setdefault` would do nothing.
         os.environ.pop("XLA_FLAGS", None)
     before, directory = dict(os.environ), os.getcwd()
@@ -107,13 +111,13 @@ def capture(source: Json, folder: Path) -> Json:
             hooks.enter_context(_on_import("jax", lambda: hooks.enter_context(_side("jax").watching(recorder))))
             watch = lambda: hooks.enter_context(_side("tensorflow").watching(recorder))  # noqa: E731
             hooks.enter_context(_on_import("tensorflow", watch))
-            hooks.enter_context(_watching_layers())
+            hooks.enter_context(_watching_definitions())
             start = time.perf_counter()
             recorder.notes += sources.run_script_to_its_end(source, lambda: bool(recorder.seen))
             wall_time = recorder.timeline.wall_time(time.perf_counter() - start)
         of_the_script = {"wall_time": wall_time, "recompiled": recorder.timeline.recompiled()}
     elif source["kind"] == "function":
-        with _watching_layers():
+        with _watching_definitions():
             record_function(*sources.load_workload(source), recorder, source)
     else:
         framework = "tensorflow" if source["kind"] == "saved_model" else "jax"
@@ -126,13 +130,13 @@ def capture(source: Json, folder: Path) -> Json:
     if source["kind"] in ("script", "function"):
         os.chdir(source.get("directory") or directory)
         manifest |= {"main_file": sources.main_file(source), "is_jitted": recorder.is_jitted}
-    changed = {k: v for k, v in os.environ.items() if k.startswith(_RELEVANT) and before.get(k) != v}
+    changed = {name: value for name, value in variables.storable(os.environ).items() if before.get(name) != value}
     manifest["overwrites_flags"] = not readers or before.get("XLA_FLAGS", "") not in changed.get("XLA_FLAGS", "")
-    return {**manifest, "env": {k: v for k, v in changed.items() if k not in _SET_BY_IMPORT}}
+    return {**manifest, "env": changed}
 
 
 def capture_here(fn: Any, args: tuple[Any, ...], source: Json, folder: Path) -> Json:
-    """For a function that exists only in this process. Nothing is run, and no argument is donated."""
+    """For a function that exists only in this process. No argument is donated."""
     recorder, before = Recorder(), os.environ.get("TF_XLA_FLAGS")
     record_function(*sources.as_traceable(fn, args), recorder, source)
     manifest = _save(recorder, source, folder)
@@ -205,25 +209,34 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         (folder / str(number)).rename(folder / unit["id"])
         unit["trace_seconds"] = seen.trace_seconds
         units.append({**unit, "name": seen.name, "occurrence": seen.occurrence, "calls": len(seen.seconds) or 1})
-    framework = kept[0].framework
+    framework, live = kept[0].framework, next((unit["live"] for unit in units if unit["live"]), "")
+    replaced = [callback for unit in units for callback in unit.get("callbacks", [])]
+    if replaced and not (live or source.get("compile_only")):
+        recorder.notes.append(callbacks.left_out(replaced))
     return {
         "framework": framework,
         "source": source,
         "environment": _side(framework).environment(source.get("target")),
         "units": units,
         "is_torch": recorder.is_torch,
-        "live": next((unit["live"] for unit in units if unit["live"]), ""),
+        "live": live,
+        "calls_python": any(unit["calls_python"] for unit in units),
         "notes": recorder.notes,
     }
 
 
 @contextmanager
-def _watching_layers() -> Iterator[None]:
-    def watch() -> None:
-        if sys.modules["keras"].backend.backend() == "jax":
-            hooks.enter_context(importlib.import_module(".jax.layers", __package__).watching())
+def _watching_definitions() -> Iterator[None]:
+    """Notes the lines that write each `jit`, and that build each Keras layer."""
 
-    with ExitStack() as hooks, _on_import("keras", watch):
+    def watch(name: str) -> None:
+        hooks.enter_context(importlib.import_module(f".jax.{name}", __package__).watching())
+
+    def watch_layers() -> None:
+        if sys.modules["keras"].backend.backend() == "jax":
+            watch("layers")
+
+    with ExitStack() as hooks, _on_import("jax", lambda: watch("jits")), _on_import("keras", watch_layers):
         yield
 
 

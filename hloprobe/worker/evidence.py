@@ -24,10 +24,12 @@ class OutputCheck:
     compiled_wide: float | None = None  # Each side's error against float64.
     reference_wide: float | None = None
     moved: float = 0.0  # How far the reference moves when its inputs do, by one unit in the last place.
+    strays: int = 0  # Elements that are beyond both the tolerance and their own noise.
+    is_all_noise: bool = False  # Whether both sides are zeros that rounding has left over.
 
     @property
     def differs(self) -> bool:
-        return self.error > self.tolerance
+        return self.error > self.tolerance and not self.is_all_noise
 
     @property
     def noise(self) -> float:
@@ -38,13 +40,15 @@ class OutputCheck:
     def is_rounding(self) -> bool:
         """Whether the compiled side is about as far from float64 as the other, or nearer."""
         own = self.error if self.compiled_wide is None else self.compiled_wide
-        return self.error < UNRELATED and own <= ALIKE * self.noise
+        return self.error < UNRELATED and not self.strays and own <= ALIKE * self.noise
 
     @property
     def is_too_exact(self) -> bool:
         """Whether the compiled side has lost a rounding or an overflow that the source has."""
         own = self.compiled_wide
-        return own is not None and own <= self.tolerance and 3 * ALIKE * own < (self.reference_wide or 0.0)
+        if own is None or self.strays:
+            return False
+        return own <= self.tolerance and 3 * ALIKE * own < (self.reference_wide or 0.0)
 
     @property
     def is_unexplained(self) -> bool:

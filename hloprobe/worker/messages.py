@@ -160,11 +160,22 @@ class CheckOutputs(Message[Outputs]):
 
 
 @dataclass(frozen=True)
-class SaveMovement(Message[None]):
+class SaveNoise(Message[None]):
     """Adds to the baseline's outputs in `folder` how far each moves when the inputs do."""
 
     program: str
     folder: str
+    tolerance: float | None
+
+
+@dataclass(frozen=True)
+class SaveVaried(Message[list[int]]):
+    """Saves in `into` a second set of inputs, with the baseline's outputs. Replies with the units that have one."""
+
+    program: str
+    folder: str
+    into: str
+    tolerance: float | None
 
 
 @dataclass(frozen=True)

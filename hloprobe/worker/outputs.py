@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +12,17 @@ from . import arrays
 from .arrays import Array
 from .evidence import UNRELATED, Accuracy
 from .messages import CheckOutputs, Outputs
-from .numerics import errors, judging
+from .numerics import errors, expected, judging, noise
+from .numerics.noise import Noise
 from .protocol import Unit
 
 
 def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
-    each = [_check(unit, Path(request.folder, str(number)), request) for number, unit in enumerate(units)]
+    folders = {Path(request.folder, str(number)): unit for number, unit in enumerate(units)}
+    if request.save:
+        each = [_save(unit, folder, request.tolerance) for folder, unit in folders.items()]
+    else:  # Not every unit has varied inputs.
+        each = [_check(unit, folder, request.tolerance) for folder, unit in folders.items() if arrays.is_saved(folder)]
     worst = max(each, key=_severity, default=Outputs(0.0, True, "", 0))
     if worst.accuracy:
         worst = replace(worst, accuracy=_together(worst.accuracy, [own for own in each if not own.within]))
@@ -25,43 +31,73 @@ def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
 
 
 def compare(
-    expected: Sequence[Array], actual: Sequence[Array], tolerance: float | None, names: Sequence[str] = ()
+    wanted: Sequence[Array],
+    actual: Sequence[Array],
+    tolerance: float | None,
+    names: Sequence[str] = (),
+    noises: Sequence[Noise] | None = None,
 ) -> Outputs:
-    if len(expected) != len(actual):
-        return Outputs(
-            None, False, f"there are {len(actual)} outputs, against the baseline's {len(expected)}", len(actual)
-        )
-    worst = Outputs(0.0, True, "", len(actual))
-    for number, (want, got) in enumerate(zip(expected, actual, strict=True)):
-        error, problem = _error(want, got, errors.tolerance_of(want, tolerance))
+    """Returns the worst output's result. Without `noises` it goes by norms alone, and not by each element."""
+    return max(
+        _compare_each(wanted, actual, tolerance, names, noises), key=_severity, default=Outputs(0.0, True, "", 0)
+    )
+
+
+def _compare_each(
+    wanted: Sequence[Array],
+    actual: Sequence[Array],
+    tolerance: float | None,
+    names: Sequence[str],
+    noises: Sequence[Noise] | None,
+) -> list[Outputs]:
+    count, each = len(actual), []
+    if len(wanted) != count:
+        return [Outputs(None, False, f"there are {count} outputs, against the baseline's {len(wanted)}", count)]
+    for number, (want, got) in enumerate(zip(wanted, actual, strict=True)):
+        error, problem = _error(want, got, errors.tolerance_of(want, tolerance), noises[number] if noises else None)
         detail = f"{_name(names, number)} ({want.dtype}{list(want.shape)}) {problem}" if problem else ""
-        worst = max(worst, Outputs(error, not problem, detail, len(actual)), key=_severity)
-    return worst
+        each.append(Outputs(error, not problem, detail, count))
+    return each
 
 
-def _check(unit: Unit, folder: Path, request: CheckOutputs) -> Outputs:
-    if request.save:
-        arrays.save_all(folder, unit.outputs())
-    saved, first = arrays.Saved(folder), unit.outputs()
-    found = compare(saved, first, request.tolerance, unit.output_names)
-    if request.save:
-        lost = (
-            n
-            for n, array in enumerate(saved)
-            if array.size and arrays.is_float(array) and np.isnan(array.flat[0]) and np.isnan(array).all()
-        )
-        return replace(found, all_nan=next((_name(unit.output_names, number) for number in lost), ""))
-    # Without its copies, a program can overwrite its inputs or constants, and be right only once.
-    expected: Sequence[Array] = saved if found.within else [np.array(array) for array in first]
-    del first
-    second = compare(expected, unit.outputs(), request.tolerance, unit.output_names)
-    if not second.within:
-        return (
-            replace(second, detail=f"on a second call, {second.detail}", is_steady=False)
-            if found.within
-            else replace(found, is_steady=False)
-        )
-    return found if found.within else replace(found, accuracy=judging.accuracy(expected, folder, request.tolerance))
+def _save(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
+    arrays.save_all(folder, unit.outputs(None))
+    saved = arrays.Saved(folder)
+    lost = (
+        number
+        for number, array in enumerate(saved)
+        if array.size and arrays.is_float(array) and np.isnan(array.flat[0]) and np.isnan(array).all()
+    )
+    found = compare(saved, unit.outputs(None), tolerance, unit.output_names)
+    return replace(found, all_nan=next((_name(unit.output_names, number) for number in lost), ""))
+
+
+def _check(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
+    saved, noises, inputs = arrays.Saved(folder), expected.noises(folder), expected.own_inputs(folder)
+    first, names = unit.outputs(inputs), unit.output_names
+    each = _compare_each(saved, first, tolerance, names, noises)
+    if all(own.within for own in each):
+        found = max(each, key=_severity, default=Outputs(0.0, True, "", 0))
+        if inputs is not None:
+            return found
+        del first
+        # Without its copies, a program can overwrite its inputs or constants, and be right only once.
+        second = compare(saved, unit.outputs(None), tolerance, names, noises)
+        return found if second.within else replace(second, detail=f"on a second call, {second.detail}", is_steady=False)
+    first = [np.array(array) for array in first]
+    if len(first) != len(saved):
+        return each[0]
+    if not compare(first, unit.outputs(inputs), tolerance, names, noises).within:
+        return replace(max(each, key=_severity), is_steady=False)
+    with suppress(Exception):  # It differs already, and this can only excuse it.
+        if [array.shape for array in first] == [array.shape for array in saved]:
+            noise.learn_from_the_other_side(noises, first, unit.outputs, inputs or unit.inputs)
+    each = _compare_each(saved, first, tolerance, names, noises)
+    found = max(each, key=_severity)
+    if found.within or not expected.has_noise(folder):
+        return found
+    differing = [number for number, own in enumerate(each) if not own.within]
+    return replace(found, accuracy=judging.accuracy(first, folder, noises, differing, tolerance))
 
 
 def _together(worst: Accuracy, differing: list[Outputs]) -> Accuracy:
@@ -82,23 +118,36 @@ def _severity(outputs: Outputs) -> tuple[bool, float]:
     return not outputs.within, math.inf if outputs.error is None else outputs.error
 
 
-def _error(want: Array, got: Array, tolerance: float) -> tuple[float | None, str | None]:
-    """The norm of the error over the norm of `want`, and what is wrong if that is too much."""
+def _error(want: Array, got: Array, tolerance: float, known: Noise | None) -> tuple[float | None, str | None]:
+    """Returns the error relative to `want`, and what is wrong if it is too much."""
     if want.shape != got.shape or want.dtype != got.dtype:
         return None, f"became {got.dtype}{list(got.shape)}"
     if errors.is_identical(want, got):
         return 0.0, None
-    error, largest = errors.error_against(want, got), errors.largest_difference(want, got) or 0
+    error = errors.error_against(want, got)
+    if not arrays.is_float(want) or error is None or error > tolerance:
+        largest = errors.largest_difference(want, got) or 0
     if not arrays.is_float(want):
         wrong = np.count_nonzero(want != got)
         if want.size == 1:
             return error, f"is {got.item()}, where the baseline's is {want.item()}"
         return error, f"differs in {wrong:,} of {want.size:,} elements, by up to {largest:.3g}"
-    if errors.error(want, got) == UNRELATED:
+    if error is None and errors.error(want, got) == UNRELATED:
         return None, "has NaNs or infinities in other places"
+    strays = known.strays(want, got, tolerance) if known else noise.Strays()
+    if error is not None and error <= tolerance:
+        if not strays.count:
+            return error, None
+        at = [int(index) for index in np.unravel_index(strays.index, want.shape)]
+        ours, theirs = (array.flat[strays.index].item() for array in (got, want))
+        return strays.error, (
+            f"differs beyond rounding in {strays.count:,} of {want.size:,} elements: at {at} it is {ours:.6g},"
+            f" where the baseline's is {theirs:.6g}"
+        )
+    if known and not strays.count and known.is_all(want, got):
+        return 0.0, None
     if error is None:
         return None, f"is no longer zero, but up to {largest:.2g}"
-    beyond = (
+    return error, (
         f"has a relative error of {error:.2g}, beyond the tolerance of {tolerance:g}, and is off by up to {largest:.2g}"
     )
-    return error, beyond if error > tolerance else None

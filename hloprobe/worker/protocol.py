@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,8 +32,8 @@ class Unit:
     id: str
     prepare: Callable[[], None]  # Restores what the last call consumed. Not timed.
     run: Callable[[int], Any]  # Calls it this often, and returns when the device has finished.
-    outputs: Callable[[], list[Any]]  # Runs it from its captured state, and gives NumPy arrays.
-    nudged_outputs: Callable[[int], list[Any]]  # Likewise, with its floats moved in the last place, by this seed.
+    inputs: Sequence[Any]  # As captured. Empty if they cannot be given anew.
+    outputs: Callable[[Sequence[Any] | None], list[Any]]  # Runs it on these inputs, or its own, and gives NumPy arrays.
     op_by_op: Callable[[Collection[str]], "Machine"]  # With a tap after each op that has one of these tags.
     can_queue: Callable[[], bool] = lambda: True  # Whether a call leaves its arguments for the next.
     parameter_names: Sequence[str] = ()
@@ -73,6 +74,18 @@ class Job:
                 (dump / unit).mkdir(exist_ok=True)
                 for name in new:
                     (dump / name).rename(dump / unit / name)
+
+
+def argument_of(parameter: str) -> str:
+    """Returns `params` for `params['dense'][0]`, and `args[1]` for `args[1]['w']`."""
+    if parameter.startswith("args["):
+        return parameter.partition("]")[0] + "]"
+    return re.split(r"\[|\.(?!\d)", parameter)[0]
+
+
+def plain_path(file: str) -> str:
+    """Returns the path without `..`, which a module has if it was imported through one."""
+    return os.path.realpath(file) if "/../" in file else file
 
 
 def users_frames(frames: list[list[Any]]) -> list[list[Any]]:

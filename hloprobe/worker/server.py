@@ -53,7 +53,8 @@ class Server:
             messages.Call: self._call,
             messages.Trace: self._trace,
             messages.CheckOutputs: self._check_outputs,
-            messages.SaveMovement: self._save_movement,
+            messages.SaveNoise: self._save_noise,
+            messages.SaveVaried: self._save_varied,
             messages.Examine: self._examine,
             messages.Tap: self._tap,
         }
@@ -115,11 +116,22 @@ class Server:
 
         return check(self._units(message.program), message)
 
-    def _save_movement(self, message: messages.SaveMovement) -> None:
-        from .numerics.judging import save_movement
+    def _save_noise(self, message: messages.SaveNoise) -> None:
+        from .numerics.expected import save_noise
 
         for number, unit in enumerate(self._units(message.program)):
-            save_movement(unit, Path(message.folder, str(number)))
+            save_noise(unit, Path(message.folder, str(number)), message.tolerance)
+
+    def _save_varied(self, message: messages.SaveVaried) -> list[int]:
+        from .numerics.expected import save_for_varied_inputs
+
+        return [
+            number
+            for number, unit in enumerate(self._units(message.program))
+            if save_for_varied_inputs(
+                unit, Path(message.folder, str(number)), Path(message.into, str(number)), message.tolerance
+            )
+        ]
 
     def _examine(self, message: messages.Examine) -> Examination:
         from .numerics.examining import examine

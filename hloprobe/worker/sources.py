@@ -15,6 +15,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import IO, Any
 
+from . import exiting, work_tree
 from .protocol import Json, Refusal
 
 EXAMPLE = """A workload looks like this:
@@ -74,20 +75,24 @@ def _enter(source: Json) -> None:
     _overlay(source.get("overlay", {}))
     if source.get("directory"):
         os.chdir(source["directory"])
+        os.environ["PWD"] = source["directory"]
         sys.path[:0] = source["import_from"]
         sys.dont_write_bytecode = True
+    if source.get("instead_of"):
+        work_tree.protect(source["instead_of"], source["import_from"][-2], source.get("shared", []))
 
 
 def _overlay(texts: dict[str, str]) -> None:
     """Imports these texts in place of the files, which stay as they are."""
     get_code, open_code = SourceFileLoader.get_code, io.open_code
+    texts = {os.path.realpath(file): text for file, text in texts.items()}
 
     def overlaid(loader: SourceFileLoader, name: str) -> Any:
-        path = os.path.abspath(loader.path)
-        return compile(texts[path], path, "exec", dont_inherit=True) if path in texts else get_code(loader, name)
+        text = texts.get(os.path.realpath(loader.path))
+        return get_code(loader, name) if text is None else compile(text, loader.path, "exec", dont_inherit=True)
 
     def opened(path: str) -> IO[bytes]:
-        if (text := texts.get(os.path.abspath(path))) is None:
+        if (text := texts.get(os.path.realpath(path))) is None:
             return open_code(path)
         return io.BytesIO(text.encode(tokenize.detect_encoding(io.BytesIO(text.encode()).readline)[0]))
 
@@ -173,6 +178,8 @@ def run_script(source: Json) -> dict[str, Any]:
         if error.name in _EXTRAS:
             raise refusal(error, "", "") from None
         raise
+    finally:
+        exiting.flush_open_files()
 
 
 def run_script_to_its_end(source: Json, has_compiled: Callable[[], bool]) -> list[str]:
@@ -184,8 +191,8 @@ def run_script_to_its_end(source: Json, has_compiled: Callable[[], bool]) -> lis
     except Exception as error:
         if not (source.get("may_fail") and has_compiled()):
             raise
-        said = " ".join(str(error).split())[:200]
-        return [f"The command failed ({said or type(error).__name__}). What it had run by then was examined."]
+        print(users_traceback(error), file=sys.stderr)  # Its words may hold secrets, so they stay out of the run.
+        return [f"The command failed ({type(error).__name__}). What it had run by then was examined."]
     return []
 
 

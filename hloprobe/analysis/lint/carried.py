@@ -4,7 +4,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hloprobe.analysis.arguments import argument_of
 from hloprobe.analysis.blame.waste import MIN_COPY_BYTES
 from hloprobe.analysis.lint.findings import Finding, Subject
 from hloprobe.analysis.profile.origins import argument_name
@@ -15,6 +14,7 @@ from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction
 from hloprobe.interventions import Donate
 from hloprobe.interventions.donate import keyword
+from hloprobe.worker.protocol import argument_of
 
 _UPDATES = ("dynamic-update-slice", "scatter")
 _READS = ("slice", "dynamic-slice")
@@ -31,7 +31,21 @@ def copied_argument(subject: Subject) -> Iterator[Finding]:
             f"`{argument}` is copied on every call, all {size(sum(k.bytes_written for k in copies))}, to update it."
         )
         remedy = f"Donate it: jax.jit(..., {'='.join(keyword((argument,)))}). {Donate((argument,)).caution}"
-        yield subject.finding("copied-argument", message, places, remedy, f"--donate {shlex.quote(argument)}", copies)
+        test: str | None = f"--donate {shlex.quote(argument)}"
+        if is_kept(subject, argument):
+            remedy = (
+                f"The script keeps `{argument}` after the call, so donating it would delete it."
+                " Where you can do without the old value, let go of it, and then donate it."
+            )
+            test = None
+        yield subject.finding("copied-argument", message, places, remedy, test, copies)
+
+
+def is_kept(subject: Subject, argument: str) -> bool:
+    """Whether a script was seen to hold on to this argument after a call."""
+    unit, study = subject.unit, subject.study
+    is_a_script = study is not None and study.run.header.source["kind"] == "script"
+    return bool(is_a_script and unit and unit.jit and argument not in unit.spare_arguments)
 
 
 def copied_arguments(subject: Subject) -> dict[str, list[Kernel]]:
@@ -45,8 +59,7 @@ def copied_arguments(subject: Subject) -> dict[str, list[Kernel]]:
         is_whole = kernel.is_copy and kernel.instruction.shape.text == source.shape.text
         if is_whole and source in returned and kernel.bytes_written >= MIN_COPY_BYTES:
             name = names[int(source.literal)] if names else ""
-            is_starred = name.startswith("args[")
-            copies[name.partition("]")[0] + "]" if is_starred else argument_of(name) or source.literal].append(kernel)
+            copies[argument_of(name) or source.literal].append(kernel)
     aliased = program.module.attributes.get("input_output_alias", "")
     return {
         name: kernels

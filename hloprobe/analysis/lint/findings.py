@@ -17,7 +17,7 @@ from hloprobe.analysis.study import Study
 from hloprobe.dump.folder import FINAL, FIRST
 from hloprobe.dump.logs import PassRecord
 from hloprobe.hlo.kernels import Kernel
-from hloprobe.run.records import BASELINE
+from hloprobe.run.records import BASELINE, Unit
 
 
 class Resource(StrEnum):
@@ -78,6 +78,12 @@ class Subject:
     @property
     def passes(self) -> tuple[PassRecord, ...]:
         return self.study.run.results[BASELINE].passes if self.study else ()
+
+    @property
+    def unit(self) -> Unit | None:
+        """The captured program that it was compiled from."""
+        units = self.study.run.captures[0].units if self.study else ()
+        return next((unit for unit in units if unit.id == self.entry.unit), None)
 
     @property
     def compile_seconds(self) -> float | None:

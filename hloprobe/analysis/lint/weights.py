@@ -1,9 +1,9 @@
 """Tells a model's weights from its data. HLO does not say, so this goes by how each parameter is used."""
 
-from hloprobe.analysis.arguments import argument_of
 from hloprobe.analysis.program import Program
 from hloprobe.hlo import ops
 from hloprobe.hlo.module import Instruction
+from hloprobe.worker.protocol import argument_of
 
 _MAX_SOURCES = 8
 _EFFECTS = {"rng", "infeed", "recv", "custom-call", "all-gather", "all-reduce", *ops.CONTROL_FLOW}

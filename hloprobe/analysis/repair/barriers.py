@@ -1,4 +1,4 @@
-"""Writes edits as code: the barriers, and the few lines that define a one-sided one."""
+"""Writes edits as code: the barriers, and the few lines that define a guarded or a one-sided one."""
 
 import ast
 from collections.abc import Iterable
@@ -14,12 +14,18 @@ TENSORFLOW_BARRIER = """from tensorflow.compiler.tf2xla.ops import gen_xla_ops
 def barrier(x):
     return gen_xla_ops.xla_optimization_barrier([x])[0], lambda gradient: gradient"""
 
-_ONE_SIDED = {
+_HELPERS = {
+    Direction.BOTH: """def fusion_barrier(values):
+    # Keeps traced values out of their consumers' fusions. NumPy arrays stay as they are.
+    is_traced = any(isinstance(x, {jax}.core.Tracer) for x in {jax}.tree.leaves(values))
+    return {jax}.lax.optimization_barrier(values) if is_traced else values
+""",
     Direction.FORWARD: """def forward_barrier(values):
-    # Keeps these values out of their consumers' fusions, and leaves their gradients alone.
+    # Keeps traced values out of their consumers' fusions, and leaves their gradients alone.
     held = {jax}.custom_jvp({jax}.lax.optimization_barrier)
     held.defjvp(lambda primals, tangents: (held(*primals), *tangents))
-    return held(values)
+    is_traced = any(isinstance(x, {jax}.core.Tracer) for x in {jax}.tree.leaves(values))
+    return held(values) if is_traced else values
 """,
     Direction.BACKWARD: """def backward_barrier(values):
     # Keeps the gradients of these values out of their consumers' fusions.
@@ -68,13 +74,14 @@ def statement(names: str, barrier: str) -> str:
 
 def _spelling(edit: Edit, tree: ast.Module) -> tuple[str, list[Insert]]:
     """How this file can name the barrier, and what it must gain for that."""
-    if edit.direction is Direction.BOTH and (lax := texts.known_as(tree, "jax.lax")):
+    is_plain = edit.direction is Direction.BOTH and edit.is_surely_jax
+    if is_plain and (lax := texts.known_as(tree, "jax.lax")):
         return f"{lax}.optimization_barrier", []
     jax, needed = texts.imported(edit.file, tree, "jax")
-    if edit.direction is Direction.BOTH:
+    if is_plain:
         return f"{jax}.lax.optimization_barrier", needed
-    name = f"{edit.direction}_barrier"
-    return name, needed + _defined(edit.file, tree, name, _ONE_SIDED[edit.direction].format(jax=jax))
+    name = f"{edit.direction or 'fusion'}_barrier"
+    return name, needed + _defined(edit.file, tree, name, _HELPERS[edit.direction].format(jax=jax))
 
 
 def _defined(file: str, tree: ast.Module, name: str, definition: str) -> list[Insert]:

@@ -1,11 +1,12 @@
 """Turns a cut into edits of the user's source: which values to wrap, where, and in which kind of barrier."""
 
 import ast
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-from hloprobe.analysis.repair import texts
+from hloprobe.analysis.repair import texts, tracing
 from hloprobe.analysis.repair.cuts import SourceGraph
 from hloprobe.analysis.repair.naming import Direction
 from hloprobe.interventions import Cut
@@ -25,6 +26,8 @@ class Edit:
     expressions: tuple[ast.expr, ...] = ()  # To wrap in place, or else
     before_line: int | None = None  # the line before which to assign the variables again.
     indent: str = ""
+    is_surely_jax: bool = False  # If not, the code may also be called with NumPy arrays.
+    block: ast.stmt | None = None  # The statement whose body holds an assignment.
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class _Statement:
     file: str
     text: str
     nesting: tuple[ast.stmt, ...]  # Outermost first.
+    tree: ast.Module
 
     @property
     def node(self) -> ast.stmt:
@@ -54,6 +58,9 @@ class _Statement:
         )
         return None if before.strip() or after.strip().startswith(b";") else before.decode()
 
+    def is_surely_jax(self, values: Sequence[ast.expr]) -> bool:
+        return tracing.is_surely_jax(values, self.nesting, self.tree)
+
     def written(self, nodes: list[ast.expr]) -> str:
         return " and ".join(dict.fromkeys(ast.get_source_segment(self.text, node) or "" for node in nodes))
 
@@ -70,7 +77,7 @@ def edits_for(cut: Cut, graph: SourceGraph, sources: dict[str, str]) -> list[Edi
         if span[0] not in trees:
             trees[span[0]] = texts.parsed(sources.get(span[0]))
         if (tree := trees[span[0]]) and (nesting := _nesting(tree, span[1])):
-            statement = _Statement(span[0], sources[span[0]], nesting)
+            statement = _Statement(span[0], sources[span[0]], nesting, tree)
             groups[statement, path.partition("/")[0] in graph.backward][span[1:]].append(path)
     edits: list[Edit] = []
     for (statement, is_backward), paths in groups.items():
@@ -79,6 +86,36 @@ def edits_for(cut: Cut, graph: SourceGraph, sources: dict[str, str]) -> list[Edi
         else:
             edits += _of_values(statement, paths, cut, graph)
     return edits
+
+
+def joined(edits: list[Edit]) -> list[Edit]:
+    """Puts one barrier in place of several in a row, as the cut has. Only that makes each value wait for the rest."""
+    groups: dict[object, list[Edit]] = defaultdict(list)
+    for edit in edits:
+        groups[(edit.block, edit.indent, edit.direction) if edit.block else edit].append(edit)
+    made = []
+    for group in groups.values():
+        *earlier, last = sorted(group, key=lambda edit: edit.before_line or 0)
+        if earlier and last.block and _are_in_one_body(last.block, group):
+            names = dict.fromkeys(name for edit in (*earlier, last) for name in edit.value.split(", "))
+            is_surely_jax = all(edit.is_surely_jax for edit in group)
+            earlier = [edit for edit in earlier if _is_read_before(edit, last)]
+            last = replace(last, value=", ".join(names), is_surely_jax=is_surely_jax)
+        made += [*earlier, last]
+    return made
+
+
+def _are_in_one_body(block: ast.stmt, edits: list[Edit]) -> bool:
+    """An `if` and its `else` share a statement, but not their variables."""
+    bodies = ({(node.end_lineno or 0) + 1 for node in getattr(block, part, [])} for part in ("body", "orelse"))
+    return any(all(edit.before_line in ends for edit in edits) for ends in bodies)
+
+
+def _is_read_before(edit: Edit, later: Edit) -> bool:
+    """Whether code between the two reads the value that the first is for."""
+    names = (node for node in ast.walk(later.block or ast.Pass()) if isinstance(node, ast.Name))
+    between = range(edit.before_line or 0, later.before_line or 0)
+    return any(node.id == edit.value.split(", ")[0] and node.lineno in between for node in names)
 
 
 def _nesting(tree: ast.Module, line: int) -> tuple[ast.stmt, ...]:
@@ -98,15 +135,33 @@ def _of_values(statement: _Statement, paths: dict[Span, list[str]], cut: Cut, gr
             return []
         names.append(buffers[0].id)
     is_after_loop = bool(statement.loops) and _are_only_the_last(tags, graph)
+    is_after_loop = is_after_loop and set(names) <= _bound_before(statement, statement.loops[0])  # It may not run.
     anchor = statement.loops[0] if is_after_loop else statement.node
     if names and (indent := statement.indent_of(anchor)) is not None:
         end = anchor.end_lineno or 0
         where = f"after the loop that ends on line {end}" if is_after_loop else f"after line {end}"
-        return [Edit(statement.file, ", ".join(names), where, direction, (), end + 1, indent)]
+        is_jax = not is_after_loop and statement.is_surely_jax([ast.Name(name) for name in names])
+        block = next(reversed(statement.nesting[: statement.nesting.index(anchor)]), None)
+        return [Edit(statement.file, ", ".join(names), where, direction, (), end + 1, indent, is_jax, block)]
     nodes = [node for span in spans if (node := _expression(statement.node, span))]
     if not nodes or cut.update:
         return []
-    return [Edit(statement.file, statement.written(nodes), f"on line {spans[0][0]}", direction, tuple(nodes))]
+    where, is_jax = f"on line {spans[0][0]}", statement.is_surely_jax(nodes)
+    return [Edit(statement.file, statement.written(nodes), where, direction, tuple(nodes), is_surely_jax=is_jax)]
+
+
+def _bound_before(statement: _Statement, loop: ast.stmt) -> set[str]:
+    """Returns the variables that have a value whenever the loop is reached."""
+    bound = {
+        node.arg for node in ast.walk(getattr(statement.function, "args", ast.Pass())) if isinstance(node, ast.arg)
+    }
+    for outer, inner in itertools.pairwise(statement.nesting[statement.nesting.index(statement.function) :]):
+        body = next((b for part in ("body", "orelse") if inner in (b := getattr(outer, part, []))), [inner])
+        assignments = (node for node in body[: body.index(inner)] if isinstance(node, ast.Assign))
+        bound.update(name for node in assignments for name, _ in _pairs(node.targets[0], node.value))
+        if inner is loop:
+            break
+    return bound
 
 
 def _of_gradients(statement: _Statement, spans: list[Span], graph: SourceGraph) -> list[Edit]:
@@ -116,7 +171,9 @@ def _of_gradients(statement: _Statement, spans: list[Span], graph: SourceGraph) 
     inputs = list(dict.fromkeys(value for node in nodes for value in _inputs(node, computed)))
     if isinstance(statement.node, ast.AugAssign) and _span(statement.node) in spans:
         inputs += _inputs(ast.Tuple([statement.node.value]), computed)
-    inner = {id(n) for scope in ast.walk(statement.node) if isinstance(scope, _OWN_SCOPES) for n in ast.walk(scope)}
+    # A name that only one branch of an expression reads may have no value on the other.
+    scopes = (node for node in ast.walk(statement.node) if isinstance(node, (*_OWN_SCOPES, ast.IfExp, ast.BoolOp)))
+    inner = {id(node) for scope in scopes for node in ast.walk(scope)}
     indent, local = statement.indent_of(statement.node), _locals(statement.function)
     # Assigning a variable again also takes in what later lines add to its gradient, as the cut does.
     names = {n: n.id for n in inputs if isinstance(n, ast.Name) and n.id in local and id(n) not in inner}

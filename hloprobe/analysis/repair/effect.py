@@ -1,5 +1,6 @@
 """Whether a setting's cuts took effect, by its optimized HLO."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from hloprobe.analysis.program import Program
@@ -25,6 +26,20 @@ def cut_warning(study: Study, outcome: Outcome) -> str:
     ):
         return "The cut changed no kernel: its value was not fused with a consumer to begin with."
     return ""
+
+
+def has_same_kernels(study: Study, one: str, other: str) -> bool:
+    """Whether two settings' programs have kernels with the same ops and shapes, whatever their source lines."""
+
+    def kernels(setting: str) -> Counter[tuple[str, ...]]:
+        programs = (study.untimed(setting, record) for record in study.records(setting))
+        every = (step for program in programs for kernel in program.kernels for step in kernel.steps)
+        return Counter(
+            tuple(sorted(f"{op.opcode} {op.shape.elements}" for op in kernel.ops if op.opcode not in ops.FREE))
+            for kernel in every
+        )
+
+    return kernels(one) == kernels(other)
 
 
 def _still_fused(program: Program, cuts: Iterable[Cut]) -> list[str]:

@@ -11,7 +11,7 @@ from hloprobe.analysis.blame.culprits import Culprit
 from hloprobe.analysis.repair import barriers, naming, options, texts
 from hloprobe.analysis.repair.candidates import source_graphs
 from hloprobe.analysis.repair.cuts import SourceGraph
-from hloprobe.analysis.repair.edits import Edit, edits_for
+from hloprobe.analysis.repair.edits import Edit, edits_for, joined
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.analysis.verdicts.statistics import Verdict
@@ -54,8 +54,8 @@ def merit(setting: Setting, speedup: float) -> float:
     return float(speedup / (policy.WORTH * max(speedup, 1) ** policy.WORTH_POWER) ** (width - 1))
 
 
-def patches(study: Study, setting: Setting) -> Iterator[dict[str, str]]:
-    """The edited files, for each way to write the setting into the source. There may be none."""
+def patches(study: Study, setting: Setting) -> Iterator[list[dict[str, str]]]:
+    """Yields the edited files for each way to write the setting's cuts, with each way to write the rest of it."""
     run = study.run
     is_writable = all(isinstance(part, Cut | DisablePasses | Flag | Donate) for part in setting.interventions)
     if not is_writable or run.captures[0].framework != "jax" or run.header.source["kind"] == "file":
@@ -64,9 +64,12 @@ def patches(study: Study, setting: Setting) -> Iterator[dict[str, str]]:
     edits = [edits_for(cut, graphs[cut.unit], run.sources) for cut in setting.cuts]
     if not all(edits):
         return
-    held = barriers.inserts((edit for own in edits for edit in own), run.sources, run.captures[0].is_torch)
-    for flags in options.spellings(run, setting.recipe):
-        yield texts.with_inserts(held + flags, run.sources)
+    rest = list(options.spellings(run, setting))
+    for cuts in (
+        dict.fromkeys(tuple(edit for own in edits for edit in way(own)) for way in (joined, list)) if rest else ()
+    ):
+        held = barriers.inserts(cuts, run.sources, run.captures[0].is_torch)
+        yield [texts.with_inserts(held + flags, run.sources) for flags in rest]
 
 
 def copies_of(study: Study, setting: Setting) -> list[Outcome]:
@@ -102,7 +105,7 @@ def recommend(study: Study, culprits: list[Culprit]) -> Recommendation | None:
         files = overlay if all(map(study.run.sources.get, overlay)) else {}
         return Recommendation(best, fixes, files, copy)
     was_tried = any(not _is_unfinished(copy) for copy in copies_of(study, best.setting))
-    return Recommendation(best, fixes, {} if was_tried else next(patches(study, best.setting), {}))
+    return Recommendation(best, fixes, {} if was_tried else next(patches(study, best.setting), [{}])[0])
 
 
 def withdrawn(study: Study) -> list[tuple[Outcome, Outcome]]:
@@ -176,7 +179,9 @@ def _of_cut(study: Study, cut: Cut, graph: SourceGraph, culprits: list[Culprit])
     source = list(dict.fromkeys([cut.place, *filter(None, map(program.place_of_tag, cut.ops))]))
     module = next(record.name for record in study.records(BASELINE) if record.unit == cut.unit)
     library = _library(ops[0].frames[0][0]) if ops[0].frames else None
-    return Fix(module, source, blamed or holding, alone, cut, tuple(edits_for(cut, graph, study.run.sources)), library)
+    return Fix(
+        module, source, blamed or holding, alone, cut, tuple(joined(edits_for(cut, graph, study.run.sources))), library
+    )
 
 
 def _library(file: str) -> str | None:

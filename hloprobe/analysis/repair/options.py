@@ -7,27 +7,30 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hloprobe.analysis.repair import texts
+from hloprobe.analysis.arguments import donated_arguments
+from hloprobe.analysis.repair import jits, texts
 from hloprobe.analysis.repair.texts import Insert
 from hloprobe.interventions import Recipe, donate
 from hloprobe.interventions.base import DISABLE_FLAG, LIBTPU_VARIABLE
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE
+from hloprobe.run.records import BASELINE, Setting, Unit
 
 _OPTIONS = "compiler_options"
-_JITS = {"jit", "pjit", "filter_jit"}
 _DISABLE_OPTION = DISABLE_FLAG.lstrip("-")
 # `compiler_options` takes neither a map nor a list that is written as a change to its default.
 _ONLY_A_FLAG = re.compile(r"--xla_backend_extra_options=|--\w+=[-+][a-zA-Z]")
 
 
-def spellings(run: Measurements, recipe: Recipe) -> Iterator[list[Insert]]:
-    """Each way to write them, the narrowest first."""
+def spellings(run: Measurements, setting: Setting) -> Iterator[list[Insert]]:
+    """Yields each way to write them that breaks no other caller, the narrowest first."""
     trees = {file: tree for file, text in run.sources.items() if (tree := texts.parsed(text))}
-    main = run.captures[0].main_file or run.header.source.get("path", "")
-    donation = dict([donate.keyword(recipe.donated)] if recipe.donated else [])
+    main, recipe = run.captures[0].main_file or run.header.source.get("path", ""), setting.recipe
+    donations = {
+        unit.id: dict([donate.keyword(names)] if (names := donated_arguments(unit, setting)) else [])
+        for unit in run.captures[0].units
+    }
     if not (recipe.disabled or recipe.flags):
-        yield from _on_the_function(run, trees, main, donation)
+        yield from _on_the_functions(run, trees, main, setting, donations)
         return
     respelled = {
         k.flag: f"{k.flag.partition('=')[0]}={k.option_value}" for k in run.platform.known_flags if k.option_value
@@ -35,24 +38,67 @@ def spellings(run: Measurements, recipe: Recipe) -> Iterator[list[Insert]]:
     flags = tuple(respelled.get(flag, flag) for flag in recipe.flags)
     if has_compiler_options(run) and not any(map(_ONLY_A_FLAG.match, flags)):
         options = {_OPTIONS: f"{{{_as_options(run, replace(recipe, flags=flags))}}}"}
-        yield from _on_the_function(run, trees, main, donation | options)
+        changed = _changed_units(run, setting)
+        keywords = {unit: own | (options if unit in changed else {}) for unit, own in donations.items()}
+        yield from _on_the_functions(run, trees, main, setting, keywords)
     if main in trees:
-        for donating in _on_the_function(run, trees, main, donation):
+        for donating in _on_the_functions(run, trees, main, setting, donations):
             yield donating + _for_the_process(main, trees[main], recipe)
 
 
-def _on_the_function(
-    run: Measurements, trees: dict[str, ast.Module], main: str, keywords: dict[str, str]
+def _changed_units(run: Measurements, setting: Setting) -> set[str]:
+    """A flag can change code that the HLO does not show, so it goes on all of them."""
+    before, result = run.results[BASELINE].modules, run.results.get(setting.name)
+    changed = {record.unit for record in result.modules if record not in before} if result else set()
+    return changed if changed and not setting.flags else {record.unit for record in before}
+
+
+def _on_the_functions(
+    run: Measurements, trees: dict[str, ast.Module], main: str, setting: Setting, keywords: dict[str, dict[str, str]]
 ) -> Iterator[list[Insert]]:
-    """Each way to give these keywords, whose values are code, to its `jit`."""
-    is_jitted = run.captures[0].is_jitted
-    if not keywords:
+    """Yields each way to give keywords, whose values are code, to the `jit` of each unit."""
+    units = [unit for unit in run.captures[0].units if keywords[unit.id]]
+    if not units:
         yield []
         return
-    if is_jitted is not False and (on_jits := _on_jits(run, trees, keywords)):
-        yield on_jits
-    if not is_jitted and main in trees and (name := run.header.source.get("name")):
-        yield from filter(None, [_on_returns(main, trees[main], name, keywords)])
+    # JAX does not join a second list of donated arguments to the first.
+    if any(donated_arguments(unit, setting) and "donate_argnums" in unit.jit_keywords for unit in units):
+        return
+    sites: dict[jits.Written | None, dict[str, str]] = {}
+    for unit in units:
+        sites.setdefault(_editable_jit(run, trees, main, unit, setting, keywords[unit.id]), {}).update(
+            keywords[unit.id]
+        )
+    if None not in sites:
+        yield [i for at, own in sites.items() if at for i in _with_keywords(at.file, trees[at.file], at.node, own)]
+    elif main in trees and (name := run.header.source.get("name")) and not units[0].overrides:
+        repeated = {keyword: repr(numbers) for keyword, numbers in units[0].jit_keywords.items()}
+        yield from filter(None, [_on_returns(main, trees[main], name, repeated | keywords[units[0].id])])
+
+
+def _editable_jit(
+    run: Measurements, trees: dict[str, ast.Module], main: str, unit: Unit, setting: Setting, keywords: dict[str, str]
+) -> jits.Written | None:
+    """Returns the unit's `jit`, unless these keywords could break a caller that was not measured.
+
+    JAX refuses `compiler_options` on a `jit` inside another, and a donation deletes what a caller may still need.
+    """
+    if unit.jit is None or unit.jit.is_shared or unit.jit.is_nested or not (found := jits.written(unit.jit, trees)):
+        return None
+    if unit.overrides and _OPTIONS in keywords and _OPTIONS not in _keywords_of(found.node):
+        return None  # Its own options are written elsewhere, and ours would replace them.
+    donated, seen = donated_arguments(unit, setting), set(unit.jit.callers)
+    if run.header.source["kind"] == "script":
+        if not set(donated) <= set(unit.spare_arguments):
+            return None
+    elif found.file != main:
+        return None  # Nothing shows how the user's own program calls it.
+    else:
+        factories = (node for node in trees[main].body if getattr(node, "name", "") == run.header.source["name"])
+        returns = (node for factory in factories for node in ast.walk(factory) if isinstance(node, ast.Return))
+        seen = {(main, node.lineno) for node in returns if isinstance(node.value, ast.Tuple | ast.List)}
+    are_plain_calls = jits.other_uses(found, seen, trees)
+    return None if (donated and are_plain_calls) or not all(are_plain_calls) else found
 
 
 def has_compiler_options(run: Measurements) -> bool:
@@ -86,37 +132,8 @@ def _literal(value: str) -> str:
     return value if re.fullmatch(r"0|-?[1-9]\d*", value) else json.dumps(value)
 
 
-def _on_jits(run: Measurements, trees: dict[str, ast.Module], keywords: dict[str, str]) -> list[Insert]:
-    """A module is named for the function that was jitted, through `grad`, `vmap` and `partial`."""
-    names = {re.sub(r"^_lambda_?$", "<lambda>", unit.name.removeprefix("jit_")) for unit in run.captures[0].units}
-    inserts: list[Insert] = []
-    for file, tree in trees.items():
-        assigned = (node for node in ast.walk(tree) if isinstance(node, ast.Assign) and _mentions(node.value, names))
-        known = names | {target.id for node in assigned for target in node.targets if isinstance(target, ast.Name)}
-        for node in ast.walk(tree):
-            if isinstance(node, ast.FunctionDef) and node.name in names:
-                inserts += (
-                    i for d in node.decorator_list if _is_jit(d) for i in _with_keywords(file, tree, d, keywords)
-                )
-            elif isinstance(node, ast.Call) and node.args and _is_jit(node.func) and _mentions(node.args[0], known):
-                inserts += _with_keywords(file, tree, node, keywords)
-    return inserts
-
-
-def _last_name(node: ast.AST) -> str:
-    return "<lambda>" if isinstance(node, ast.Lambda) else getattr(node, "attr", None) or getattr(node, "id", "")
-
-
-def _mentions(node: ast.expr, names: set[str]) -> bool:
-    """Whether the expression is one of these functions, or a transformation of one."""
-    return _last_name(node) in names or (isinstance(node, ast.Call) and any(_mentions(a, names) for a in node.args[:1]))
-
-
-def _is_jit(node: ast.expr) -> bool:
-    """`jit`, `jit(...)` or `partial(jit, ...)`."""
-    if isinstance(node, ast.Call):
-        return _is_jit(node.args[0]) if _last_name(node.func) == "partial" and node.args else _is_jit(node.func)
-    return _last_name(node) in _JITS
+def _keywords_of(node: ast.expr) -> dict[str | None, ast.expr]:
+    return {keyword.arg: keyword.value for keyword in node.keywords} if isinstance(node, ast.Call) else {}
 
 
 def _with_keywords(file: str, tree: ast.Module, node: ast.expr, keywords: dict[str, str]) -> list[Insert]:
@@ -125,10 +142,10 @@ def _with_keywords(file: str, tree: ast.Module, node: ast.expr, keywords: dict[s
             return texts.around(file, node, f"{partial}(", f", {_written(keywords)})")
         functools, needed = texts.imported(file, tree, "functools")
         return needed + texts.around(file, node, f"{functools}.partial(", f", {_written(keywords)})")
-    theirs = {keyword.arg: keyword.value for keyword in node.keywords}
-    inserts = []
+    theirs, inserts = _keywords_of(node), []
     if _OPTIONS in keywords and _OPTIONS in theirs:
-        inserts = texts.around(file, theirs[_OPTIONS], "{**", f", {keywords[_OPTIONS][1:]}")
+        before, after = ("", "") if isinstance(theirs[_OPTIONS], ast.Dict) else ("(", " or {})")  # It may be None.
+        inserts = texts.around(file, theirs[_OPTIONS], "{**" + before, f"{after}, {keywords[_OPTIONS][1:]}")
     if not (fresh := _written({name: value for name, value in keywords.items() if name not in theirs})):
         return inserts
     if not (node.args or node.keywords):
@@ -143,7 +160,7 @@ def _written(keywords: dict[str, str]) -> str:
 
 
 def _on_returns(file: str, tree: ast.Module, name: str, keywords: dict[str, str]) -> list[Insert]:
-    """Jits the plain function that a workload returns."""
+    """Wraps the function that a workload returns in a `jit` of its own."""
     pending: list[ast.AST] = [n for f in tree.body if isinstance(f, ast.FunctionDef) and f.name == name for n in f.body]
     jax, needed = texts.imported(file, tree, "jax")
     inserts = []

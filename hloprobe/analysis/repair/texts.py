@@ -8,8 +8,6 @@ import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from hloprobe.analysis.program import short_path
-
 
 @dataclass(frozen=True)
 class Insert:
@@ -78,17 +76,12 @@ def with_inserts(inserts: Iterable[Insert], sources: dict[str, str]) -> dict[str
     return texts
 
 
-def unified_diff(
-    texts: dict[str, str], sources: dict[str, str], directory: str, raw: dict[str, bytes], context: int = 3
-) -> bytes:
-    """For `git apply`. A file in `raw` keeps its encoding and line endings."""
-    chunks = []
-    for file, text in sorted(texts.items()):
-        name, saved = short_path(file, directory).lstrip("/").encode(), raw.get(file, sources[file].encode())
-        old, new = (io.BytesIO(data).readlines() for data in (saved, _as_saved(text, sources[file], saved)))
-        for line in difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name, b"b/" + name, n=context):
-            chunks.append(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n")
-    return b"".join(chunks)
+def unified_diff(name: bytes, text: str, before: str, raw: bytes | None, context: int) -> bytes:
+    """Returns one file's part of a patch. With its `raw` bytes, it keeps their encoding and line endings."""
+    saved = raw or before.encode()
+    old, new = (io.BytesIO(data).readlines() for data in (saved, _as_saved(text, before, saved)))
+    lines = difflib.diff_bytes(difflib.unified_diff, old, new, b"a/" + name, b"b/" + name, n=context)
+    return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
 
 
 def _as_saved(text: str, before: str, saved: bytes) -> bytes:

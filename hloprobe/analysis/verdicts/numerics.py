@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from hloprobe import policy
@@ -10,7 +10,7 @@ from hloprobe.analysis.profile.origins import Origin, Origins
 from hloprobe.analysis.study import Study
 from hloprobe.analysis.verdicts.outcomes import Outcome
 from hloprobe.run.records import BASELINE
-from hloprobe.worker.evidence import Examination, OutputCheck, Spot
+from hloprobe.worker.evidence import UNRELATED, Examination, OutputCheck, Spot
 
 # Passes that only change the order of arithmetic, or which code does it.
 _REORDERS = re.compile("fusion|library|reduction|parallel|layout|gemm|autotun|triton|split|inlin|flatten")
@@ -73,9 +73,12 @@ def diagnoses(study: Study) -> list[Diagnosis]:
         record = next(record for record in study.records(BASELINE) if record.unit == examination.unit)
         origins = Origins(study.untimed(BASELINE, record))
         kind, other, side = judge(examination, passes)
+        suspects = _wrong_numbers(examination) if kind is Kind.MISCOMPILED else []
+        if suspects:  # A NaN elsewhere is not what this verdict is about.
+            examination = replace(examination, not_finite=[])
         spots = [(spot, origins.of_tag(spot.tag)) for spot in _spots(examination, kind, other)]
         has_remedy = side is Side.COMPILED or {kind, other} & {Kind.REWRITTEN, Kind.MISCOMPILED}
-        worst = max(examination.outputs, key=_badness, default=None)
+        worst = max(suspects or examination.outputs, key=_badness, default=None)
         found.append(
             Diagnosis(record.name, examination, kind, other, side, worst, spots, restoring if has_remedy else [])
         )
@@ -85,6 +88,8 @@ def diagnoses(study: Study) -> list[Diagnosis]:
 def judge(found: Examination, restoring_passes: list[str]) -> tuple[Kind, Kind | None, Side | None]:
     """The verdict, another that the evidence leaves possible, and the side that is not finite."""
     unexplained = [output for output in found.outputs if output.is_unexplained]
+    if (wrong := _wrong_numbers(found)) and (verdict := _of_a_worse_result(found, wrong))[0] is Kind.MISCOMPILED:
+        return *verdict, None
     if found.not_finite:
         spoiled = [output for output in found.outputs if output.not_finite[1]]
         if any(output.not_finite[0] for output in spoiled):
@@ -103,6 +108,11 @@ def judge(found: Examination, restoring_passes: list[str]) -> tuple[Kind, Kind |
             return Kind.REWRITTEN, None, None
         return Kind.ROUNDING, None if restoring_passes else Kind.REWRITTEN, None
     return *_of_a_worse_result(found, [output for output in unexplained if not output.is_too_exact]), None
+
+
+def _wrong_numbers(found: Examination) -> list[OutputCheck]:
+    """Returns the outputs whose finite values differ, and not because of a NaN or an infinity on one side."""
+    return [o for o in found.outputs if o.is_unexplained and not o.is_too_exact and o.error < UNRELATED]
 
 
 def _of_a_worse_result(found: Examination, unexplained: list[OutputCheck]) -> tuple[Kind, Kind | None]:
@@ -134,5 +144,6 @@ def _spots(found: Examination, kind: Kind, other: Kind | None) -> list[Spot]:
 
 
 def _badness(output: OutputCheck) -> tuple[bool, bool, bool, float, float]:
-    sizes = output.error if output.differs else 0.0, max(output.error, output.reference_wide or 0)
+    largest = 0.0 if output.is_all_noise else max(output.error, output.reference_wide or 0)
+    sizes = output.error if output.differs else 0.0, largest
     return any(output.not_finite[:2]), output.is_unexplained, output.differs, *sizes

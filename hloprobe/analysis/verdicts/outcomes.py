@@ -61,7 +61,7 @@ class Outcome:
     def is_usable(self) -> bool:
         """Whether it compiled, and nothing shows that it computes something else."""
         is_right = self.verdict is not Verdict.DIFFERS or bool(self.accuracy and self.accuracy.is_as_accurate)
-        return self.result is not None and not self.has_failed and is_right
+        return self.result is not None and not self.has_failed and is_right and not _needed_pass(self.setting)
 
     @property
     def accuracy(self) -> Accuracy | None:
@@ -158,6 +158,9 @@ def _outcome(
         return replace(outcome, verdict=Verdict.SAME, clock=Clock.DEVICE if totals.device.median(twin) else Clock.WALL)
     outcome = _timed(outcome, totals.device_log_ratios(twin), totals.wall.log_ratios(twin), baseline, min_effect)
     outputs = result.outputs
+    if (needed := _needed_pass(setting)) and outcome.verdict is Verdict.FASTER and (outputs is None or outputs.within):
+        message = f"These inputs show no harm, but XLA needs `{needed}` to give right results. Keep it on."
+        return replace(outcome, verdict=Verdict.INCONCLUSIVE, message=message)
     if outputs is None or (outputs.within and not outputs.accuracy):
         return outcome
     is_advice = outcome.verdict is Verdict.FASTER and outputs.accuracy and outputs.accuracy.is_as_accurate
@@ -166,6 +169,11 @@ def _outcome(
     if verdict is Verdict.FASTER and may_be_luck:
         verdict = Verdict.INCONCLUSIVE
     return replace(outcome, verdict=verdict, message=described(outputs))
+
+
+def _needed_pass(setting: Setting) -> str | None:
+    """Returns a pass that the setting disables, and that XLA needs to give right results."""
+    return next((name for name in setting.disabled if name.partition(":")[0] in policy.NEEDED_FOR_CORRECTNESS), None)
 
 
 def _timed(outcome: Outcome, device: list[float], wall: list[float], baseline: Outcome, min_effect: float) -> Outcome:

@@ -64,7 +64,7 @@ class Reader:
             results = [operands]
         elif kind == "get_tuple_element":
             results = [operands[0][ir.IntegerAttr(op.attributes["index"]).value]]
-        elif all(map(_is_token, op.results)):  # It only has an effect, as a print does.
+        elif all(map(stablehlo.is_token, op.results)):  # It only has an effect, as a print does.
             results = [[] for _ in op.results]
         else:
             nodes.append(self._node(op, kind, tag, _flat(operands), slots))
@@ -93,7 +93,7 @@ class Reader:
             self.types.append(kind)
             return len(self.types) - 1
 
-        made: dict[Any, Any] = {value: [] if _is_token(value) else number(value.type) for value in values}
+        made: dict[Any, Any] = {value: [] if stablehlo.is_token(value) else number(value.type) for value in values}
         slots.update(made)
         return _flat(list(made.values()))
 
@@ -200,10 +200,6 @@ def values_read(op: Any) -> list[Any]:
 
 def _flat(nested: list[Any]) -> list[int]:
     return [slot for item in nested for slot in ([item] if isinstance(item, int) else _flat(item))]
-
-
-def _is_token(value: Any) -> bool:
-    return "token" in str(value.type)
 
 
 def _is_float(value: Any) -> bool:

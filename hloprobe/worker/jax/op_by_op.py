@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ..arrays import Array, dtype_of
+from ..callbacks import Playback
 from ..numerics.graph import TAP, Block, Call, Node
 from ..protocol import Json, Refusal
 from . import private, stablehlo
@@ -27,14 +28,22 @@ class JaxMachine:
     """`Machine` says what each method does."""
 
     def __init__(
-        self, module: Any, arguments: list[Array], device: Any, options: Json, tapped: Collection[str]
+        self,
+        module: Any,
+        arguments: list[Array],
+        device: Any,
+        options: Json,
+        tapped: Collection[str],
+        playback: Playback,
     ) -> None:
         jax.config.update("jax_enable_x64", True)
-        self._reader, self._device = Reader(module, tapped), device
+        self._reader, self._device, self._playback = Reader(module, tapped), device, playback
         self.main, self.sizes, self.arguments = self._reader.main, self._reader.sizes, arguments
         self._options: Json = {key: options[key] for key in ("overrides", "levels") if key in options}
         self._texts: dict[tuple[Any, bool], str] = {}
         self._calls: dict[str, Call | None] = {}
+        calls = ((node, stablehlo.callback_index(node.op)) for node in self.main.walk() if node.kind == "custom_call")
+        self._callbacks = {node: index for node, index in calls if index is not None}
         # One program gives every constant, since there can be thousands.
         constants = list({node.op: node for node in self.main.walk() if node.kind == "constant"}.values())
         values = self.compile(Block([], constants, [node.outputs[0] for node in constants]))([]) if constants else []
@@ -45,13 +54,15 @@ class JaxMachine:
 
     def prepare(self, wide: bool) -> None:
         ops = (node for node in self.main.walk() if not node.blocks and node.kind not in ("constant", TAP))
-        texts = {self._text(node, wide) for node in ops} - self._calls.keys()
+        texts = {self._text(node, wide) for node in ops if node not in self._callbacks} - self._calls.keys()
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
             self._calls.update(zip(texts, pool.map(self._alone, texts), strict=True))
 
     def run(self, node: Node, values: list[Any], wide: bool) -> list[Any]:
         if node.kind == "constant":
             return [self._constants[node.op]]
+        if node in self._callbacks:
+            return list(map(self.put, self._playback.next_results(self._callbacks[node])))
         text = self._text(node, wide)
         if text not in self._calls:
             self._calls[text] = self._alone(text)
@@ -92,7 +103,9 @@ class JaxMachine:
     def _compiled(self, module: Any, options: Json) -> Call:
         kinds = (stablehlo.array_type(str(argument.type)) for argument in block_of(main_of(module)).arguments)
         dtypes = [dtype_of(kind[0]) for kind in kinds if kind]
-        executable = private.compile_module(module, private.make_options(options, [self._device]), [self._device])
+        devices = [self._device]
+        callbacks = self._playback.functions if self._callbacks else []
+        executable = private.compile_module(module, private.make_options(options, devices), devices, callbacks)
 
         def call(values: list[Any]) -> list[Any]:
             with np.errstate(all="ignore"):

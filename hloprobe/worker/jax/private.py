@@ -6,10 +6,9 @@ import inspect
 import io
 import re
 import reprlib
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
@@ -21,6 +20,7 @@ from jax._src.lib.mlir import ir
 
 from ..arrays import unaligned
 from ..protocol import Json, Refusal
+from ..stacks import stack
 from ..timeline import Invocation
 
 __all__ = ["ir"]
@@ -34,10 +34,17 @@ _BUILD_OPTIONS = (
     "use_shardy_partitioner",
 )
 
-# (module, options, devices, host callbacks, compile) -> executable, where compile(module) goes on as usual
-CompileHook = Callable[[Any, Any, list[Any], Sequence[Any], Callable[[Any], Any]], Any]
-# (executable, its flat arguments, whether it has effects, call) -> outputs, where call(arguments) runs it
-CallHook = Callable[[Any, list[Any], bool, Callable[[list[Any]], Any]], Any]
+# (module, options, devices, host callbacks, compile) -> executable, where compile(module, callbacks) goes on as usual
+CompileHook = Callable[[Any, Any, list[Any], Sequence[Any], Callable[[Any, Sequence[Any]], Any]], Any]
+# (executable, its flat arguments, those as they were given, call) -> outputs, where call(arguments) runs it
+CallHook = Callable[[Any, list[Any], list[Any], Callable[[list[Any]], Any]], Any]
+
+
+class JitCall(NamedTuple):
+    function: Any
+    info: Any  # JAX's record of the keywords that `jit` was given.
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
 
 
 @contextlib.contextmanager
@@ -47,8 +54,8 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
     def compile_hook(*args: Any, **keywords: Any) -> Any:
         given = inspect.signature(compile_).bind(*args, **keywords).arguments  # Versions differ in their order.
 
-        def proceed(chosen: Any) -> Any:
-            return compile_(**given | {"computation": chosen})
+        def proceed(module: Any, callbacks: Sequence[Any]) -> Any:
+            return compile_(**given | {"computation": module, "host_callbacks": callbacks})
 
         devices = list(np.ravel(given["devices"])) if "devices" in given else list(given["executable_devices"])
         return on_compile(given["computation"], given["compile_options"], devices, given["host_callbacks"], proceed)
@@ -56,7 +63,6 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
     def call_hook(self: Any, *args: Any) -> Any:
         kept = [arg for number, arg in enumerate(args) if number in self.kept_var_idx]
         flat = list(self.in_handler(kept + list(self.mut.in_mut if self.mut else ())))
-        effects = bool(self.ordered_effects or self.has_unordered_effects or self.has_host_callbacks)
 
         def proceed(arguments: list[Any]) -> Any:
             handler, self.in_handler = self.in_handler, lambda _: arguments
@@ -65,7 +71,7 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
             finally:
                 self.in_handler = handler
 
-        return on_call(self.xla_executable, flat, effects, proceed)
+        return on_call(self.xla_executable, flat, kept, proceed)
 
     with (
         mock.patch.object(compiler, "compile_or_get_cached", compile_hook),
@@ -112,17 +118,37 @@ def refuse_several_hosts(processes: int | None) -> None:
         )
 
 
-def invocation() -> Invocation | None:
-    """The call of a jitted function that is being compiled, from its frame. None for an explicit `compile()`."""
-    stack = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    local = next((frame.f_locals for frame in stack if frame.f_code.co_name == "cache_miss"), {})
-    if not {"fun", "jit_info", "args", "kwargs"} <= local.keys():
-        return None
-    function, info, arguments = local["fun"], local["jit_info"], {}
+@contextlib.contextmanager
+def on_each_jit(note: Callable[[Any, object], None]) -> Iterator[None]:
+    """Gives `note` each function that is jitted, and the `info` that its calls will have."""
+    make = pjit._cpp_pjit
+
+    def noting(fun: Any, jit_info: Any) -> Any:
+        note(fun, jit_info)
+        return make(fun, jit_info)
+
+    with mock.patch.object(pjit, "_cpp_pjit", noting):
+        yield
+
+
+def jit_call() -> JitCall | None:
+    """Returns the call of a jitted function that is being compiled. None for an explicit `compile()`."""
+    local = next((frame.f_locals for frame in stack() if frame.f_code.co_name == "cache_miss"), {})
+    names = ("fun", "jit_info", "args", "kwargs")
+    return JitCall(*(local[name] for name in names)) if local.keys() >= set(names) else None
+
+
+def jit_keywords(call: JitCall) -> Json:
+    """Returns what a `jit` around this one must repeat."""
+    return {name: list(value) for name in ("static_argnums", "donate_argnums") if (value := getattr(call.info, name))}
+
+
+def invocation(call: JitCall) -> Invocation:
+    function, info, arguments = call.function, call.info, {}
     names = parameter_names(function)
-    given = {names[at] if at < len(names) else f"argument {at}": value for at, value in enumerate(local["args"])}
+    given = {names[at] if at < len(names) else f"argument {at}": value for at, value in enumerate(call.args)}
     static = {*info.static_argnames, *(name for at, name in enumerate(given) if at in info.static_argnums)}
-    for name, value in (given | local["kwargs"]).items():
+    for name, value in (given | call.kwargs).items():
         if name in static:
             arguments[name] = f"the static value {reprlib.repr(value)}"
         else:
@@ -248,27 +274,33 @@ def yield_to_flags(options: Any, flags: Sequence[str]) -> None:
     options.env_option_overrides = list(overrides.items())
 
 
-def compile_module(module: Any, options: Any, devices: list[Any]) -> Any:
+def compile_module(module: Any, options: Any, devices: list[Any], callbacks: Sequence[Any] = ()) -> Any:
     """Compiles, whatever JAX's persistent cache holds."""
     client = devices[0].client
     if _LOADS:
-        return compiler.backend_compile_and_load(client, module, xla_client.DeviceList(tuple(devices)), options, [])
-    return compiler.backend_compile(client, module, options, [])
+        on = xla_client.DeviceList(tuple(devices))
+        return compiler.backend_compile_and_load(client, module, on, options, list(callbacks))
+    return compiler.backend_compile(client, module, options, list(callbacks))
 
 
-def deserialize(data: bytes, options: Any, devices: list[Any]) -> Any:
-    if _LOADS:
-        return devices[0].client.deserialize_executable(data, xla_client.DeviceList(tuple(devices)), options)
-    return devices[0].client.deserialize_executable(data, options)
+def deserialize(data: bytes, options: Any, devices: list[Any], callbacks: Sequence[Any]) -> Any:
+    on = [xla_client.DeviceList(tuple(devices))] if _LOADS else []
+    return devices[0].client.deserialize_executable(data, *on, options, list(callbacks))
 
 
 def serialize(executable: Any, devices: list[Any]) -> bytes:
     return bytes(devices[0].client.serialize_executable(executable))
 
 
-def execute(executable: Any, arguments: list[Any]) -> list[Any]:
-    outputs = executable.execute_sharded(arguments).disassemble_into_single_device_arrays()
-    return [shard for shards in outputs for shard in shards]
+def execute(executable: Any, arguments: list[Any], tokens: Sequence[Any] = ()) -> list[Any]:
+    outputs = executable.execute_sharded([*tokens, *arguments]).disassemble_into_single_device_arrays()
+    return [shard for shards in outputs[len(tokens) :] for shard in shards]
+
+
+def make_token(devices: list[Any]) -> Any:
+    """Returns what a program takes for each of its ordered effects."""
+    everywhere = jax.sharding.NamedSharding(jax.sharding.Mesh(np.array(devices), "all"), jax.sharding.PartitionSpec())
+    return jax.device_put(np.zeros(0, bool), everywhere)
 
 
 def load_library_kernels(platform: str) -> None:

@@ -5,6 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,13 @@ import jaxlib
 import numpy as np
 
 from .. import arrays
+from ..callbacks import Tape
 from ..capture import Captured, Recorder, Seen
 from ..inputs import read_inputs
-from ..protocol import Json, Refusal, write_json
+from ..protocol import Json, Refusal, argument_of, write_json
 from ..timeline import COMPILING, OURS, RUNNING, TRACING
-from . import layers, private, stablehlo
+from . import jits, layers, private, stablehlo
+from .walking import functions_of
 
 
 def environment(target: Json | None = None) -> Json:
@@ -32,81 +35,175 @@ def environment(target: Json | None = None) -> Json:
     }
 
 
-@contextlib.contextmanager
-def watching(
-    recorder: Recorder, stop_at: str = "", names: Sequence[str] = (), is_disposable: bool = False
-) -> Iterator[None]:
-    """A disposable process never runs what it compiles here, so an empty program will do to see the arguments."""
-    known: dict[int, tuple[Any, Seen, Json]] = {}
-    timeline, latest = recorder.timeline, {"tracing": 0.0, "lowering": 0.0}
+@dataclass
+class _Program:
+    """A module that the workload compiled."""
 
-    def on_step(step: str, seconds: float) -> None:
-        latest[step] = seconds  # A function's trace ends after those of all that it calls.
-        timeline.add(TRACING, seconds)
+    bytecode: bytes
+    details: Json
+    tape: Tape = field(default_factory=lambda: Tape([]))
+    site: jits.Site | None = None
+    arguments: list[str] = field(default_factory=list)  # For each parameter, the name of its argument.
+    nested_functions: set[str] = field(default_factory=set)  # Shared by all the programs of a workload.
 
-    def on_compile(module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[[Any], Any]) -> Any:
-        details = {
-            "options": private.describe_options(options),
-            "devices": [device.id for device in devices],
-            "platform": devices[0].platform,
-            "live": "it calls back into Python" if callbacks else "",
-            "argument_names": list(names),
+    def save(self, seen: Seen, folder: Path) -> Json:
+        module = private.parse(self.bytecode)
+        fingerprint, tokens = stablehlo.fingerprint(module), stablehlo.token_count(module)
+        parameters = stablehlo.parameters(module)[tokens:]
+        (module, tags), origins = stablehlo.tag(module), self.details.pop("origins", {})
+        for entry in tags.values():
+            entry.update(origins.get(entry["scope"], {}))
+        layers.add_lines(tags)
+        write_json(folder / "tags.json", tags)
+        (folder / "program.mlirbc").write_bytes(private.bytecode(module))
+        arrays.save_all(folder / "inputs", seen.arrays or [])
+        if self.tape.is_too_long:
+            self.details["live"], self.tape = "its callbacks return more than 1 GiB in one call", Tape([])
+        return self.details | {
+            "parameters": parameters,
+            "output_names": stablehlo.output_names(module)[tokens:],
+            "tokens": tokens,
+            "fingerprint": fingerprint,
+            "custom_calls": any(op["op"] in ("custom_call", "cholesky", "triangular_solve") for op in tags.values()),
+            "callbacks": self.tape.save(folder / "inputs"),
+            "jit": self.site and jits.described(self.site, seen.name, self.nested_functions),
+            "spare_arguments": self.site.kept.spare if self.site else [],
         }
+
+
+class _Watcher:
+    """Reports each compile and each call to a recorder."""
+
+    def __init__(self, recorder: Recorder, stop_at: str, names: Sequence[str], source: Json) -> None:
+        self._recorder, self._stop_at, self._names, self._source = recorder, stop_at, names, source
+        self._known: dict[int, tuple[Any, Seen, _Program]] = {}
+        self._nested_functions: set[str] = set()
+        self._is_in_a_callback = False
+        self.latest = {"tracing": 0.0, "lowering": 0.0}
+
+    def on_step(self, step: str, seconds: float) -> None:
+        self.latest[step] = seconds  # A function's trace ends after those of all that it calls.
+        self._recorder.timeline.add(TRACING, seconds)
+
+    def on_compile(
+        self, module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[[Any, Any], Any]
+    ) -> Any:
+        if self._is_in_a_callback:
+            return proceed(module, callbacks)
+        recorder, timeline = self._recorder, self._recorder.timeline
         with timeline.span(OURS):
-            program = private.bytecode(module)
-            seen = recorder.add("jax", stablehlo.name_of(module), _saver(program, details))
-            invocation = None if stop_at else private.invocation()
-        seen.trace_seconds = latest["lowering"] + (recorder.trace_seconds or latest["tracing"])
-        seen.is_eager, seen.size = bool(invocation and invocation.is_the_frameworks), len(program)
-        latest.update(tracing=0.0, lowering=0.0)
-        if stop_at == "compile":
+            call = private.jit_call()
+            program = self._program(module, options, devices, len(callbacks), call)
+            seen = recorder.add("jax", stablehlo.name_of(module), program.save)
+            invocation = private.invocation(call) if call and not self._stop_at else None
+        seen.trace_seconds = self.latest["lowering"] + (recorder.trace_seconds or self.latest["tracing"])
+        seen.is_eager, seen.size = bool(invocation and invocation.is_the_frameworks), len(program.bytecode)
+        self.latest.update(tracing=0.0, lowering=0.0)
+        if self._stop_at == "compile":
             seen.arrays = []
             raise Captured
+        if program.tape.has_results:
+            callbacks = [partial(program.tape.call, index, function) for index, function in enumerate(callbacks)]
         executable = None
-        if is_disposable and len(devices) == 1 and not callbacks:
+        # A workload file's process ends after this call, so an empty program will do to see the arguments.
+        if self._source.get("kind") == "function" and len(devices) == 1 and not self._must_run(program):
             with contextlib.suppress(Exception):  # Not every result can be a tensor of zeros.
-                executable = proceed(stablehlo.emptied(module))
+                executable = proceed(stablehlo.emptied(module), [])
         start = time.perf_counter()
-        executable = executable or proceed(module)
+        executable = executable or proceed(module, callbacks)
         timeline.add(COMPILING, seconds := time.perf_counter() - start)
         if invocation:
             timeline.add_compile(invocation, seen.trace_seconds + seconds)
-        known[id(executable)] = executable, seen, details
+        self._known[id(executable)] = executable, seen, program
         return executable
 
-    def on_call(executable: Any, flat: list[Any], effects: bool, proceed: Callable[[list[Any]], Any]) -> Any:
-        if id(executable) not in known:
-            if stop_at and not known:
+    def on_call(self, executable: Any, flat: list[Any], given: list[Any], proceed: Callable[[list[Any]], Any]) -> Any:
+        if id(executable) not in self._known:
+            if self._stop_at and not self._known:
                 raise Captured
             return proceed(flat)
-        _, seen, details = known[id(executable)]
-
-        def copy() -> list[Any]:
-            if effects or details["options"]["replicas"] > 1:
-                details["live"] = details["live"] or "it has side effects or replicas"
-                return []
-            details["shardings"] = [private.describe_sharding(array) for array in flat]
-            # A call that is stopped consumes nothing, so its arguments need no copy.
-            return [np.asarray(array) if stop_at else np.array(array) for array in flat]
-
-        recorder.hold(seen, copy)
-        if stop_at:
+        _, seen, program = self._known[id(executable)]
+        recorder, was_held = self._recorder, seen.arrays is not None
+        recorder.hold(seen, partial(self._copy, program, flat))
+        if self._stop_at:
+            if self._must_run(program):
+                self._record_callbacks(program, flat, proceed)
             raise Captured
+        if program.site:
+            jits.note_callers(program.site)
+            named = zip(program.arguments, given, strict=False)
+            program.site.kept.watch([(name, array) for name, array in named if isinstance(array, jax.Array)])
         jax.block_until_ready(flat)
         # Copied first, since the call may consume them.
-        given = copy() if recorder.seeks_nan and recorder.wants(seen) and not seen.made_nan else None
-        start = time.perf_counter()
-        outputs = jax.block_until_ready(proceed(flat))
+        copies = self._copy(program, flat) if recorder.seeks_nan and recorder.wants(seen) and not seen.made_nan else []
+        is_newly_held = not was_held and seen.arrays is not None
+        with contextlib.ExitStack() as stack:
+            recording = stack.enter_context(program.tape.recording()) if copies or is_newly_held else []
+            start = time.perf_counter()
+            outputs = jax.block_until_ready(proceed(flat))
         seen.seconds.append(time.perf_counter() - start)
-        timeline.add(RUNNING, seen.seconds[-1])
-        if given and _worst_value(outputs) > max(_worst_value(given), seen.is_eager):
-            seen.arrays, seen.made_nan, seen.held_call = given, True, len(seen.seconds) - 1
+        recorder.timeline.add(RUNNING, seen.seconds[-1])
+        if copies and _worst_value(outputs) > max(_worst_value(copies), seen.is_eager):
+            seen.arrays, seen.made_nan, seen.held_call, is_newly_held = copies, True, len(seen.seconds) - 1, True
+        if is_newly_held:
+            program.tape.kept = recording
         return outputs
 
+    def _program(
+        self, module: Any, options: Any, devices: list[Any], callback_count: int, call: private.JitCall | None
+    ) -> _Program:
+        described = private.describe_options(options)
+        callbacks = stablehlo.callbacks(module, callback_count) if callback_count else []
+        tape, live = Tape(callbacks or []), ""
+        if callbacks is None:
+            live = "it calls Python in a way that cannot be recorded, as all callbacks do on a TPU or before jax 0.6"
+        elif tape.has_results and len(devices) > 1:
+            live = "it takes values from callbacks on several devices, whose order cannot be recorded"
+        elif described["replicas"] > 1:
+            live = "it has replicas"
+        details = {
+            "options": described,
+            "devices": [device.id for device in devices],
+            "platform": devices[0].platform,
+            "live": live,
+            "calls_python": callback_count > 0,
+            "argument_names": list(self._names),
+            "jit_keywords": private.jit_keywords(call) if call else {},
+        }
+        self._nested_functions.update(functions_of(module))
+        program = _Program(private.bytecode(module), details, tape, jits.site_of(call), [], self._nested_functions)
+        if program.site and not self._stop_at:
+            parameters = stablehlo.parameters(module)[stablehlo.token_count(module) :]
+            program.arguments = [argument_of(parameter["name"]) for parameter in parameters]
+        return program
+
+    def _copy(self, program: _Program, flat: list[Any]) -> list[Any]:
+        if program.details["live"]:
+            return []
+        program.details["shardings"] = [private.describe_sharding(array) for array in flat]
+        # A call that is stopped consumes nothing, so its arguments need no copy.
+        return [np.asarray(array) if self._stop_at else np.array(array) for array in flat]
+
+    def _must_run(self, program: _Program) -> bool:
+        """A function runs only to record its callbacks. A patched copy gets the original's recording."""
+        return program.tape.has_results and not program.details["live"] and not self._source.get("overlay")
+
+    def _record_callbacks(self, program: _Program, flat: list[Any], proceed: Callable[[list[Any]], Any]) -> None:
+        self._is_in_a_callback = True  # What a callback compiles is not the workload.
+        with program.tape.recording() as program.tape.kept:
+            jax.block_until_ready(proceed([array.copy() for array in flat]))  # The call may consume them.
+
+
+@contextlib.contextmanager
+def watching(
+    recorder: Recorder, stop_at: str = "", names: Sequence[str] = (), source: Json | None = None
+) -> Iterator[None]:
+    """Records every program that is compiled and called, or stops at the first `compile` or `call`."""
+    watcher = _Watcher(recorder, stop_at, names, source or {})
     with (
         private.on_one_host(),
-        private.hooked(on_compile, on_call),
-        private.listening(*(partial(on_step, step) for step in latest)),
+        private.hooked(watcher.on_compile, watcher.on_call),
+        private.listening(*(partial(watcher.on_step, step) for step in watcher.latest)),
     ):
         yield
 
@@ -142,7 +239,7 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
             jitted, _ = traced(fn, args)
         if private.has_run(jitted):
             jitted.clear_cache()  # Or it would run again, past the hook, and donate.
-        with watching(recorder, "call", names, source["kind"] == "function"), contextlib.suppress(Captured):
+        with watching(recorder, "call", names, source), contextlib.suppress(Captured):
             jitted(*args)
         if recorder.seen:
             return
@@ -199,9 +296,10 @@ def record_file(source: Json, recorder: Recorder) -> None:
     count = int(partitions[1]) if partitions else 1
     if count > 1:
         raise Refusal(f"{source['path']} is partitioned over {count} devices. Sweep the script that made it.")
-    details = {"options": {}, "devices": [0], "platform": "", "live": "", "origins": source.pop("origins", {})}
+    details: Json = {"options": {}, "devices": [0], "platform": "", "live": "", "calls_python": False}
+    details["origins"] = source.pop("origins", {})
     seen = recorder.add(
-        "jax", source["module_name"] or stablehlo.name_of(module), _saver(private.bytecode(module), details)
+        "jax", source["module_name"] or stablehlo.name_of(module), _Program(private.bytecode(module), details).save
     )
     if source.get("target") or source.get("compile_only"):
         seen.arrays = []
@@ -217,21 +315,3 @@ def record_file(source: Json, recorder: Recorder) -> None:
     recorder.notes.append(
         "The inputs were invented. Loops, indices and errors can depend on them; --inputs FILE.npz gives real ones."
     )
-
-
-def _saver(program: bytes, details: Json) -> Callable[[Seen, Path], Json]:
-    def save(seen: Seen, folder: Path) -> Json:
-        module = private.parse(program)
-        fingerprint, parameters = stablehlo.fingerprint(module), stablehlo.parameters(module)
-        (module, tags), origins = stablehlo.tag(module), details.pop("origins", {})
-        for entry in tags.values():
-            entry.update(origins.get(entry["scope"], {}))
-        layers.add_lines(tags)
-        write_json(folder / "tags.json", tags)
-        (folder / "program.mlirbc").write_bytes(private.bytecode(module))
-        arrays.save_all(folder / "inputs", seen.arrays or [])
-        custom_calls = any(entry["op"] in ("custom_call", "cholesky", "triangular_solve") for entry in tags.values())
-        described = {"parameters": parameters, "output_names": stablehlo.output_names(module)}
-        return {**details, **described, "fingerprint": fingerprint, "custom_calls": custom_calls}
-
-    return save

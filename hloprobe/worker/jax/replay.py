@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from .. import arrays, sources
+from ..callbacks import Playback
 from ..capture import Captured
 from ..messages import CompileCost
 from ..numerics.graph import Machine
@@ -55,12 +56,13 @@ def _replay(job: Job, unit: Json) -> Unit:
         job.arguments[unit["id"]] = _Arguments(host, shardings)
     arguments = job.arguments[unit["id"]]
     options = _options(job, unit, devices)
+    playback = Playback(unit.get("callbacks", []), job.folder / unit["id"] / "inputs")
     saved = Path(job.request.executables, unit["id"]) if job.request.executables else None
     executable = None
     # Serializing only saves time. Where a backend cannot do it, each worker compiles.
     if saved and saved.exists():
         with contextlib.suppress(Exception):
-            executable = private.deserialize(saved.read_bytes(), options, devices)
+            executable = private.deserialize(saved.read_bytes(), options, devices, playback.functions)
     if executable is None and job.request.saved_only:
         raise RuntimeError("its saved executable cannot be loaded")
     if executable is None:
@@ -68,12 +70,13 @@ def _replay(job: Job, unit: Json) -> Unit:
             job, unit, private.parse((job.folder / unit["id"] / "program.mlirbc").read_bytes()), arguments.host
         )
         with job.compiling(unit["id"]) as cost:
-            executable = private.compile_module(module, options, devices)
+            executable = private.compile_module(module, options, devices, playback.functions)
         _measure_memory(executable, cost)
         if saved:
             with contextlib.suppress(Exception):
                 saved.write_bytes(private.serialize(executable, devices))
-    return _unit(job, unit, arguments, lambda flat: private.execute(executable, flat))
+    tokens = [private.make_token(devices) for _ in range(unit.get("tokens", 0))]
+    return _unit(job, unit, arguments, playback, lambda flat: private.execute(executable, flat, tokens))
 
 
 def _compile_only(job: Job, unit: Json, devices: list[Any]) -> None:
@@ -95,25 +98,25 @@ def _run_again(job: Job) -> list[Unit]:
     units: dict[str, Unit] = {}
     source = job.manifest["source"]
 
-    def on_compile(module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[[Any], Any]) -> Any:
+    def on_compile(module: Any, options: Any, devices: list[Any], callbacks: Any, proceed: Callable[..., Any]) -> Any:
         name = stablehlo.name_of(module)
         counts[name] = counts.get(name, -1) + 1
         unit = wanted.get((name, counts[name]))
         if unit is None:
-            return proceed(module)
+            return proceed(module, callbacks)
         module, _ = stablehlo.tag(private.parse(private.bytecode(module)))
         private.yield_to_flags(options, job.request.flags)
         with job.compiling(unit["id"]) as cost:
-            executable = proceed(_edited(job, unit, module, None))
+            executable = proceed(_edited(job, unit, module, None), callbacks)
         _measure_memory(executable, cost)
         compiled[id(executable)] = executable, unit
         return executable
 
-    def on_call(executable: Any, flat: list[Any], effects: bool, proceed: Callable[[list[Any]], Any]) -> Any:
+    def on_call(executable: Any, flat: list[Any], _: list[Any], proceed: Callable[[list[Any]], Any]) -> Any:
         unit = compiled.get(id(executable), (None, None))[1]
         if unit and unit["id"] not in units:
-            host = [np.array(array) for array in flat]
-            units[unit["id"]] = _unit(job, unit, _Arguments(host, [array.sharding for array in flat]), proceed)
+            arguments = _Arguments([np.array(array) for array in flat], [array.sharding for array in flat])
+            units[unit["id"]] = _unit(job, unit, arguments, Playback([], job.folder), proceed)
             if source["kind"] == "function":
                 raise Captured
         return proceed(flat)
@@ -140,9 +143,10 @@ def _options(job: Job, unit: Json, devices: list[Any]) -> Any:
 
 def _edited(job: Job, unit: Json, module: Any, host: Sequence[Any] | None) -> Any:
     barriers.cut(module, job.request.cuts.get(unit["id"], []))
+    tokens = unit.get("tokens", 0)
     if host and (bound := job.request.bind.get(unit["id"])):
-        stablehlo.bind(module, {number: np.array(host[number]) for number in bound})
-    stablehlo.donate(module, job.request.donate.get(unit["id"], []))
+        stablehlo.bind(module, {tokens + number: np.array(host[number]) for number in bound})
+    stablehlo.donate(module, [tokens + number for number in job.request.donate.get(unit["id"], [])])
     return module
 
 
@@ -170,7 +174,7 @@ class _Arguments:
             self.flat[number] = private.put_a_copy(self.host[number], self.shardings[number])
 
 
-def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]], Any]) -> Unit:
+def _unit(job: Job, unit: Json, arguments: _Arguments, playback: Playback, call: Callable[[list[Any]], Any]) -> Unit:
     def run(times: int = 1, given: _Arguments = arguments) -> Any:
         for _ in range(times):
             outputs = call(given.flat)
@@ -178,10 +182,14 @@ def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]
             output.block_until_ready()
         return outputs
 
-    def outputs(given: _Arguments = arguments) -> list[Any]:
+    def prepare(given: _Arguments = arguments) -> None:
         given.restore()
-        keys, results = jax.dtypes.prng_key, run(1, given)
-        return [np.asarray(jax.random.key_data(o) if jax.dtypes.issubdtype(o.dtype, keys) else o) for o in results]
+        playback.rewind()
+
+    def outputs(inputs: Sequence[Any] | None) -> list[Any]:
+        given = arguments if inputs is None else _Arguments(inputs, arguments.shardings)
+        prepare(given)
+        return playback.with_sent_values(lambda: list(map(_on_the_host, run(1, given))))
 
     def op_by_op(tapped: Collection[str]) -> Machine:
         from .op_by_op import JaxMachine
@@ -190,16 +198,21 @@ def _unit(job: Job, unit: Json, arguments: _Arguments, call: Callable[[list[Any]
         if len(unit["devices"]) > 1:
             raise Refusal("it runs on several devices. Try it on one")
         device = next(d for d in jax.devices(unit["platform"] or None) if d.id == unit["devices"][0])
-        return JaxMachine(module, list(arguments.host), device, unit["options"], tapped)
+        return JaxMachine(module, list(arguments.host), device, unit["options"], tapped, playback)
 
     return Unit(
         id=unit["id"],
-        prepare=arguments.restore,
+        prepare=prepare,
         run=run,
         outputs=outputs,
-        nudged_outputs=lambda seed: outputs(_Arguments(arrays.nudged(arguments.host, seed), arguments.shardings)),
+        inputs=arguments.host,
         op_by_op=op_by_op,
         can_queue=lambda: not arguments.donated,
         parameter_names=[parameter["name"] for parameter in unit["parameters"]],
-        output_names=unit.get("output_names", []),
+        output_names=[*unit.get("output_names", []), *playback.sent_names],
     )
+
+
+def _on_the_host(output: Any) -> Any:
+    is_a_key = jax.dtypes.issubdtype(output.dtype, jax.dtypes.prng_key)
+    return np.asarray(jax.random.key_data(output) if is_a_key else output)

@@ -5,7 +5,8 @@ import re
 from functools import cache
 from typing import Any
 
-from ..protocol import Json, users_frames
+from ..callbacks import Callback
+from ..protocol import Json, plain_path, users_frames
 from . import private
 from .private import ir
 from .walking import block_of, callee_of, functions_of, main_of, symbol_of, walk
@@ -13,6 +14,7 @@ from .walking import block_of, callee_of, functions_of, main_of, symbol_of, walk
 _STRING = r'"((?:[^"\\]|\\.)*)"'
 _NAME = re.compile(rf"loc\({_STRING}(?!:)")
 _FILE = re.compile(rf"{_STRING}:(\d+):(\d+)(?: to (\d*):(\d+))?|{_STRING}")
+_CALLBACK = re.compile(r'"xla_ffi(_partitioned)?_python_[cg]pu_callback"')
 _ALIAS = "tf.aliasing_output"
 # XLA fails to dump a module whose name nearly fills a file's.
 _MAX_NAME = 150
@@ -81,6 +83,33 @@ def emptied(module: Any) -> Any:
     return copy
 
 
+def callback_index(op: Any) -> int | None:
+    """Returns the place of this op's Python function among the module's host callbacks, if it calls one."""
+    if op.name != "stablehlo.custom_call" or not _CALLBACK.fullmatch(str(op.attributes["call_target_name"])):
+        return None
+    config = op.attributes["mhlo.backend_config" if "mhlo.backend_config" in op.attributes else "backend_config"]
+    return int(ir.IntegerAttr(ir.DictAttr(config)["index"]).value)
+
+
+def callbacks(module: Any, count: int) -> list[Callback] | None:
+    """Returns None unless the module calls each of its `count` callbacks by index, as JAX does from 0.6 on."""
+    found = {}
+    for op, _ in (pair for function in functions_of(module).values() for pair in walk(function, {})):
+        if (index := callback_index(op)) is not None:
+            tokens = sum(map(is_token, op.results))
+            found[index] = Callback(has_results=len(op.results) > tokens, has_token=bool(tokens))
+    return [found[index] for index in range(count)] if len(found) == count else None
+
+
+def is_token(value: Any) -> bool:
+    return "token" in str(value.type)
+
+
+def token_count(module: Any) -> int:
+    """Returns how many tokens come before the module's other parameters, and before its other results."""
+    return sum(map(is_token, block_of(main_of(module)).arguments))
+
+
 def parameters(module: Any) -> list[Json]:
     main = main_of(module)
     names = (_NAME.search(written) for written in private.argument_locations(main, block_of(main).arguments))
@@ -144,7 +173,7 @@ def _attributes_of(function: Any, key: str, count: int) -> list[Json]:
 def _frames(location: str) -> list[list[Any]]:
     """[file, line, column, end line, end column], innermost first."""
     return [
-        [_unescape(found[1]), int(found[2]), int(found[3]), int(found[4] or found[2]), int(found[5] or 0)]
+        [plain_path(_unescape(found[1])), int(found[2]), int(found[3]), int(found[4] or found[2]), int(found[5] or 0)]
         for found in _FILE.finditer(location)
         if found[2] and found[1] not in ("-", "")
     ]

@@ -1,31 +1,41 @@
 """How far arrays are from each other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..arrays import Array, as_bytes, default_tolerance, is_float
-from ..evidence import UNRELATED, OutputCheck
+from ..evidence import UNRELATED
 
 # Arrays are widened this many elements at a time, so that comparing needs little memory.
 _CHUNK = 1 << 18
-_ALMOST_UNRELATED = 0.999 * UNRELATED  # For a value whose sign is wrong.
+ALMOST_UNRELATED = 0.999 * UNRELATED  # For a value whose sign is wrong.
+# An octave is a power of two. These cover every float64.
+_OCTAVE_OF_ONE, OCTAVES = 1080, 2110
+# Values with this many empty octaves between them, as logits and their mask, each have a norm of their own.
+_EMPTY_OCTAVES = 10
+# Values this small may be zeros that rounding has left over. Only their noise can tell.
+NEAR_ZERO = 1e-4
 
 
 def error(one: Array, other: Array, *beside: Array | None) -> float:
-    """Relative to the largest of these, so that the errors among one set of arrays can be compared."""
+    """Returns the error relative to the largest of these, so that the errors among them can be compared."""
     if one.shape != other.shape:
         return UNRELATED
     if not is_float(one):
         return float(np.count_nonzero(one != other)) / max(one.size, 1)
-    norms = _norms([one, other, *(array for array in beside if array is not None)])
-    return UNRELATED if norms is None else min(norms[0] / max(norms[1:]), _ALMOST_UNRELATED) if norms[0] else 0.0
+    bands = _norms([one, other, *(array for array in beside if array is not None)])
+    if bands is None:
+        return UNRELATED
+    return min(max((gap / max(norms) for gap, *norms in bands if gap), default=0.0), ALMOST_UNRELATED)
 
 
 def error_against(want: Array, got: Array) -> float | None:
-    """Relative to the first alone. None where there is no such ratio."""
-    norms = _norms([want, got])
-    return None if norms is None or (norms[0] and not norms[1]) else norms[0] and norms[0] / norms[1]
+    """Returns the error relative to the first alone, or None where there is no such ratio."""
+    bands = _norms([want, got])
+    if bands is None or (any(gap for gap, _, _ in bands) and not any(wanted for _, wanted, _ in bands)):
+        return None
+    return max((gap / (wanted or gap) for gap, wanted, _ in bands if gap), default=0.0)
 
 
 def is_identical(one: Array, other: Array) -> bool:
@@ -37,8 +47,12 @@ def largest_difference(one: Array, other: Array) -> float | None:
     if one.shape != other.shape:
         return None
     with np.errstate(all="ignore"):
-        gaps = (np.abs(a - b) for a, b in zip(_parts(one), _parts(other), strict=True))
-        return float(max((gap[np.isfinite(gap)].max(initial=0) for gap in gaps), default=0))
+        return max((largest(a - b) for a, b in zip(parts(one), parts(other), strict=True)), default=0.0)
+
+
+def largest(array: Array) -> float:
+    """Returns the largest finite magnitude."""
+    return float(max((np.abs(part[np.isfinite(part)]).max(initial=0) for part in parts(array)), default=0))
 
 
 def not_finite(array: Array) -> int:
@@ -49,49 +63,34 @@ def tolerance_of(array: Array, given: float | None) -> float:
     return 0.0 if not is_float(array) else default_tolerance(array.dtype) if given is None else given
 
 
-def checks(
-    names: Sequence[str],
-    compiled: Sequence[Array],
-    reference: Sequence[Array],
-    wide: Sequence[Array] | None,
-    nudged: Sequence[Array] | None,
-    tolerance: float | None,
-) -> list[OutputCheck]:
-    made = []
-    for number, (ours, plain) in enumerate(zip(compiled, reference, strict=True)):
-        exact = wide[number] if wide else None
-        made.append(
-            OutputCheck(
-                number=number,
-                name=(names[number] if number < len(names) else "") or f"output {number}",
-                type=f"{ours.dtype}{list(ours.shape)}",
-                size=ours.size,
-                is_float=is_float(ours),
-                tolerance=tolerance_of(ours, tolerance),
-                error=error(ours, plain, exact),
-                absolute=largest_difference(ours, plain),
-                not_finite=(not_finite(ours), not_finite(plain), not_finite(plain if exact is None else exact)),
-                compiled_wide=None if exact is None else error(ours, exact, plain),
-                reference_wide=None if exact is None else error(plain, exact, ours),
-                moved=error(plain, nudged[number], ours) % UNRELATED if nudged else 0.0,
-            )
-        )
-    return made
-
-
-def _norms(arrays: list[Array]) -> list[float] | None:
-    """Of the first two's difference, and then of each, on one scale. None if those two are not finite alike."""
-    sizes = (np.abs(part[np.isfinite(part)]).max(initial=0) for array in arrays for part in _parts(array))
-    largest, squares = max(sizes, default=0) or 1, np.zeros(len(arrays) + 1)
-    for parts in zip(*map(_parts, arrays), strict=True):
-        finite = np.isfinite(parts[0])
-        if not np.array_equal(parts[0][~finite], parts[1][~finite], equal_nan=True) or not_finite(parts[1][finite]):
-            return None
-        scaled = [np.where(np.isfinite(part), part, 0) / largest for part in parts]
-        squares += [np.sum(np.abs(part) ** 2) for part in (scaled[0] - scaled[1], *scaled)]
-    return list(map(float, np.sqrt(squares)))
-
-
-def _parts(array: Array) -> Iterator[Array]:
+def parts(array: Array) -> Iterator[Array]:
+    """Yields the flattened array in pieces, as float64."""
     flat, wide = array.reshape(-1), np.complex128 if array.dtype.kind == "c" else np.float64
     return (flat[at : at + _CHUNK].astype(wide) for at in range(0, flat.size, _CHUNK))
+
+
+def octave_of(magnitudes: Array) -> Array:
+    """Zero is in octave 0."""
+    return np.where(magnitudes > 0, np.frexp(magnitudes)[1] + _OCTAVE_OF_ONE, 0)
+
+
+def _norms(arrays: list[Array]) -> list[list[float]] | None:
+    """Returns, for each band of magnitudes, the norm of the first two's difference and then of each array.
+
+    It is None if those two have NaNs or infinities in different places.
+    """
+    squares = np.zeros((len(arrays) + 1, OCTAVES))  # Each relative to its octave, so that none overflows.
+    for pieces in zip(*map(parts, arrays), strict=True):
+        finite = np.isfinite(pieces[0])
+        if not np.array_equal(pieces[0][~finite], pieces[1][~finite], equal_nan=True) or not_finite(pieces[1][finite]):
+            return None
+        values = [np.where(np.isfinite(piece), piece, 0) for piece in pieces]
+        magnitudes = list(map(np.abs, values))
+        octaves = octave_of(np.maximum.reduce(magnitudes))
+        for row, magnitude in zip(squares, [np.abs(values[0] / 2 - values[1] / 2), *magnitudes], strict=True):
+            row += np.bincount(octaves, np.ldexp(magnitude, _OCTAVE_OF_ONE - octaves) ** 2, OCTAVES)
+    squares[0] *= 4
+    filled = np.flatnonzero(squares.any(axis=0))
+    bands = np.split(filled, np.flatnonzero(np.diff(filled) > _EMPTY_OCTAVES) + 1) if filled.size else []
+    bands = [band for band in bands if band is bands[-1] or band[-1] > octave_of(np.array(NEAR_ZERO))]
+    return [np.sqrt(squares[:, band] @ 4.0 ** (band - band[-1])).tolist() for band in bands]

@@ -35,7 +35,7 @@ def tap(units: list[Unit], request: Tap) -> Taps:
         reference, runs = _from_the_reference(machine, nodes, request.step)
         results = machine.compile_tapped(nodes, request.step)([machine.put(array) for array in machine.arguments])
         compiled, in_loop = list(map(np.asarray, results)), origins.looping(machine)
-        for ours, usual in zip(compiled, unit.outputs(), strict=False):
+        for ours, usual in zip(compiled[: -len(nodes)], unit.outputs(None), strict=False):
             gaps.append((gap := errors.error(ours, usual), gap <= errors.tolerance_of(usual, request.tolerance)))
         for node, value in zip(nodes, compiled[-len(nodes) :], strict=True):
             if node in reference:

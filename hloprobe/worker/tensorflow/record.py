@@ -207,7 +207,13 @@ def _saver(function: Any, details: Json, recorder: Recorder) -> Callable[[Seen, 
         parameters = [
             {"name": name, "type": kind} for name, kind in zip(names, details.pop("shapes", []), strict=False)
         ]
-        live = details["live"] or ("it calls back into Python" if graphs.needs_python(library) else "")
-        return {**details, "live": live, "fingerprint": fingerprint, "parameters": parameters}
+        calls_python = graphs.needs_python(library)
+        live = details["live"] or ("it calls back into Python" if calls_python else "")
+        return details | {
+            "live": live,
+            "calls_python": calls_python,
+            "fingerprint": fingerprint,
+            "parameters": parameters,
+        }
 
     return save

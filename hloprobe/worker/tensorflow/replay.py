@@ -4,7 +4,7 @@ import contextlib
 import json
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -81,7 +81,7 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
         record.finish()
         return outputs or []
 
-    def outputs(values: list[Any] | None = None) -> list[Any]:
+    def outputs(values: Sequence[Any] | None) -> list[Any]:
         for (handle, _), value in zip(state, initial if values is None else compress(values, variables), strict=True):
             tf.raw_ops.AssignVariableOp(resource=handle, value=value)
         given = [
@@ -108,7 +108,7 @@ def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:
         prepare=lambda: None,
         run=run,
         outputs=outputs,
-        nudged_outputs=lambda seed: outputs(None if job.manifest["live"] else arrays.nudged(arguments(), seed)),
+        inputs=[] if job.manifest["live"] else arrays.Saved(folder / "inputs"),
         op_by_op=op_by_op,
         parameter_names=[parameter["name"] for parameter in unit["parameters"]],
     )

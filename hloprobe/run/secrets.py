@@ -1,0 +1,93 @@
+"""Takes out of a run what may be secret, before it is shared as a copy or as a report."""
+
+import copy
+import re
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import Result, Status
+from hloprobe.worker.variables import storable
+
+Run = TypeVar("Run", bound=Measurements)
+
+# XLA's own dumps leave out a constant with more elements.
+_MAX_ELEMENTS = 10
+_HLO_CONSTANT = re.compile(r"(?<=constant\()\{(?:[^()]++|\([^()]*+\))*+(?=\))")
+_MLIR_CONSTANT = re.compile(r'(?<=dense<)(?:\[[^>]*+|"0x\w{80,}+")')
+_QUOTED = re.compile(r"""'.*'|".*"|['"].*""")
+_EXCEPTION = re.compile(r"\b[A-Z]\w*(Error|Exception)(?=:|$)", re.MULTILINE)
+
+
+def without_secrets(run: Run, with_source: bool) -> Run:
+    """Returns a copy in memory without script arguments, other variables, large constants or the user's errors."""
+    shared, header = copy.copy(run), run.header
+    shared.header = replace(
+        header,
+        command=shareable_command(header.command),
+        source=_source(header.source, with_source),
+        other_source=header.other_source and _source(header.other_source, with_source),
+    )
+    shared.captures, shared.manifests = {}, {}
+    for number in run.captures:
+        Measurements.add_capture(shared, number, _manifest(run.manifest(number), with_source))
+    shared.results = {name: _result(run, result, with_source) for name, result in run.results.items()}
+    shared.rounds = [replace(r, failures=[_result(run, f, with_source) for f in r.failures]) for r in run.rounds]
+    shared.sources = {
+        file: text if file.endswith((".py", ">")) else without_large_constants(text)
+        for file, text in run.sources.items()
+    }
+    return shared
+
+
+def shareable_command(command: list[str]) -> list[str]:
+    """Returns the command up to the name of its script."""
+    if "--" not in command:
+        return command
+    start = command.index("--") + 1
+    is_the_name = (not re.fullmatch(r"-\w|(.*/)?(python|pypy)[\d.]*t?", word) for word in command[start:])
+    end = start + next((at for at, is_name in enumerate(is_the_name) if is_name), 0) + 1
+    return command[:end] + ["..."] * (len(command) > end)
+
+
+def without_large_constants(text: str) -> str:
+    """Elides them in HLO or StableHLO. Each line keeps its number."""
+
+    def elided(match: re.Match[str]) -> str:
+        is_small = match[0].count(",") < _MAX_ELEMENTS and not match[0].startswith('"')
+        return match[0] if is_small else "{...}" + "\n" * match[0].count("\n")
+
+    return _MLIR_CONSTANT.sub(elided, _HLO_CONSTANT.sub(elided, text))
+
+
+def _source(source: dict[str, Any], with_source: bool) -> dict[str, Any]:
+    source = {key: value for key, value in source.items() if with_source or key != "overlay"}
+    if argv := source.get("argv"):
+        source["argv"] = argv[: 2 if argv[0] == "-m" else 1]
+    return source
+
+
+def _manifest(manifest: dict[str, Any], with_source: bool) -> dict[str, Any]:
+    manifest = {key: value for key, value in manifest.items() if with_source or key != "raw_sources"}
+    manifest |= {"source": _source(manifest["source"], with_source), "env": storable(manifest["env"])}
+    if "recompiled" in manifest:  # A static argument's value may be any text of the script's.
+        manifest["recompiled"] = [
+            own
+            | {"changed": {name: [_QUOTED.sub("'...'", v) for v in values] for name, values in own["changed"].items()}}
+            for own in manifest["recompiled"]
+        ]
+    return manifest
+
+
+def _result(run: Measurements, result: Result, with_source: bool) -> Result:
+    if result.status is Status.OK:
+        return result
+    setting = run.setting(result.setting)
+    # A patched copy that has no capture of its own failed in the user's code.
+    if run.captures[setting.capture].live or (setting.is_patched and not setting.capture):
+        error = _EXCEPTION.search(result.message)
+        return replace(result, message=f"It did not run{f' ({error[0]})' if error else ''}. Its words are left out.")
+    if with_source:
+        return result
+    code = {line.strip() for text in run.sources.values() for line in text.splitlines()} - {""}
+    return replace(result, message="\n".join(line for line in result.message.split("\n") if line.strip() not in code))

@@ -1,0 +1,27 @@
+"""Finds the user's own frames on the current thread's stack."""
+
+import os
+import sys
+from collections.abc import Iterator
+from types import FrameType
+
+_WORKER = os.path.dirname(__file__)
+_NOT_THE_USERS = (_WORKER, os.path.dirname(os.__file__), "<frozen", "<string>")
+
+
+def stack() -> Iterator[FrameType]:
+    """Yields the frames, innermost first, without those of this file."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_code.co_filename != __file__:
+            yield frame
+        frame = frame.f_back
+
+
+def is_the_users(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return "-packages" not in file and not file.startswith(_NOT_THE_USERS)
+
+
+def users_stack() -> Iterator[FrameType]:
+    return filter(is_the_users, stack())
