@@ -9,8 +9,9 @@ import pytest
 from scripted import context
 from support import execute
 
-from hloprobe.analysis.repair import options, texts
-from hloprobe.interventions import Recipe
+from hloprobe.analysis.repair import options, texts, tracing
+from hloprobe.interventions import DisablePasses, Donate, Flag
+from hloprobe.run.records import BASELINE, ModuleRecord, Result, Setting, Status
 
 TEXT = '# Größe\nimport jax\n\n\ndef f(x):\n    y = "é" and x\n    return y\n'
 OPTIONS = 'compiler_options={"xla_disable_hlo_passes": "cse"}'
@@ -32,33 +33,46 @@ def test_a_patch_applies_to_the_file_as_it_was_saved(saved):
     sources = {"m.py": read.rstrip("\n") + "\n"}
     value = ast.parse(TEXT).body[1].body[0].value.values[1]
     inserts = [*texts.around("m.py", value, "held(", ")"), texts.Insert("m.py", 7, 0, "    y = held(y)\n")]
-    Path("p").write_bytes(texts.unified_diff(texts.with_inserts(inserts, sources), sources, "", {"m.py": raw}))
+    Path("p").write_bytes(
+        texts.unified_diff(b"m.py", texts.with_inserts(inserts, sources)["m.py"], sources["m.py"], raw, 3)
+    )
     execute(["git", "apply", "p"], check=True)
     assert Path("m.py").read_bytes() == saved(TEXT.replace("and x\n", "and held(x)\n    y = held(y)\n"))
 
 
-def spelled(text, recipe=None, **capture):
+WITHOUT_CSE, DONATING = DisablePasses(("cse",)), Donate(("x",))
+
+
+def spelled(text, change=WITHOUT_CSE, is_a_script=False, unit=(), **jit):
+    """`# jit` marks the line of the measured `jit`, and `# ran` each line that a script was seen to call it from."""
     run = context({}, "fix").run
-    run.header.source["name"] = "workload"
-    run.add_capture(0, run.manifest(0) | capture)
+    run.header.source |= {"name": "workload", "kind": "script" if is_a_script else "function"}
+    marked = {mark: [n for n, line in enumerate(text.split("\n"), 1) if mark in line] for mark in ("# jit", "# ran")}
+    site = {"file": "model.py", "end_column": None, "is_shared": False, "is_nested": False}
+    site |= {"callers": [("model.py", line) for line in marked["# ran"]], **jit}
+    [described] = run.manifest(0)["units"]
+    described |= {"jit": site | {"line": marked["# jit"][0]} if marked["# jit"] else None}
+    described |= {"parameters": [{"name": "x", "type": ""}], **dict(unit)}
+    run.add_capture(0, run.manifest(0))
+    run.add_result(Result(BASELINE, Status.OK, modules=(ModuleRecord("m", "m", described["id"], "", False),)))
     run.sources = {"model.py": text}
-    found = options.spellings(run, recipe or Recipe(disabled=("cse",)))
+    found = options.spellings(run, Setting.of(change))
     return [texts.with_inserts(inserts, run.sources)["model.py"] for inserts in found]
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("@jax.jit\ndef fn(x): ...", f"@functools.partial(jax.jit, {OPTIONS})\ndef"),
-        ("@jax.jit(donate_argnums=0,)\ndef fn(x): ...", f"@jax.jit(donate_argnums=0, {OPTIONS},)"),
-        ("@partial(jit, static_argnums=1)\ndef fn(x, n): ...", f"@partial(jit, static_argnums=1, {OPTIONS})"),
-        ("step = jax.jit(jax.grad(fn))\nother = jax.jit(init)", f"(fn), {OPTIONS})\nother = jax.jit(init)"),
-        ("both = jax.vmap(fn)\nstep = jax.jit(both)", f"jax.jit(both, {OPTIONS})"),
-        ("step = jax.jit(fn, compiler_options=mine)", '={**mine, "xla_disable_hlo_passes": "cse"})'),
+        ("@jax.jit  # jit\ndef fn(x): ...", f"@functools.partial(jax.jit, {OPTIONS})  #"),
+        ("@jax.jit(donate_argnums=0,)  # jit\ndef fn(x): ...", f"@jax.jit(donate_argnums=0, {OPTIONS},)"),
+        ("@partial(jit, static_argnums=1)  # jit\ndef fn(x, n): ...", f"@partial(jit, static_argnums=1, {OPTIONS})"),
+        ("a = jax.jit(lambda x: x)  # jit\nb = jax.jit(lambda x: x)", f"{OPTIONS})  # jit\nb = jax.jit(lambda x: x)\n"),
+        ("step = jax.jit(fn, compiler_options=mine)  # jit", '={**(mine or {}), "xla_disable_hlo_passes": "cse"})'),
+        ("step = jax.jit(fn, compiler_options=None)  # jit", '={**(None or {}), "xla_disable_hlo_passes": "cse"})'),
     ],
 )
 def test_options_go_on_the_jit_of_the_measured_function(before, after):
-    text = spelled(f"import jax\n{before}\n", is_jitted=True)[0]
+    text = spelled(f"import jax\n{before}\n")[0]
     assert after in text
     assert ("import functools" in text) == ("functools." in after)
     ast.parse(text)
@@ -67,11 +81,64 @@ def test_options_go_on_the_jit_of_the_measured_function(before, after):
 def test_a_plain_function_is_jitted_where_the_workload_returns_it():
     text = "import jax.numpy as jnp\ndef workload():\n    def fn(x):\n        return x, x\n    return fn, (1,)\n"
     expected = "import jax\n" + text.replace("return fn,", f"return jax.jit(fn, {OPTIONS}),")
-    assert spelled(text, is_jitted=False)[0] == expected
+    assert spelled(text)[0] == expected
+
+
+def test_a_jit_that_other_code_may_nest_is_wrapped_with_its_static_arguments():
+    text = "import jax\nf = jax.jit(g, static_argnums=1)  # jit\nloss = jax.grad(f)\ndef workload():\n    return f, (1, 2)\n"
+    wrapped = spelled(text, unit={"jit_keywords": {"static_argnums": [1]}})[0]
+    assert wrapped == text.replace("return f,", f"return jax.jit(f, static_argnums=(1,), {OPTIONS}),")
+
+
+SCRIPT = "import jax\nstep = jax.jit(f)  # jit\nx = step(x)  # ran\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "jit", "is_on_the_jit"),
+    [
+        (SCRIPT, {}, True),
+        (SCRIPT + "if rarely:\n    step(x)\n", {}, True),
+        (SCRIPT + "def evaluate(x):\n    return step(x)\n", {}, False),
+        (SCRIPT, {"is_nested": True}, False),
+        (SCRIPT, {"is_shared": True}, False),
+    ],
+)
+def test_a_scripts_jit_gets_options_only_if_nothing_can_nest_it(text, jit, is_on_the_jit):
+    assert (OPTIONS in spelled(text, is_a_script=True, **jit)[0]) == is_on_the_jit
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "is_donated"),
+    [
+        (SCRIPT, {"spare_arguments": ["x"]}, True),
+        (SCRIPT, {}, False),
+        (SCRIPT + "if rarely:\n    step(x)\n", {"spare_arguments": ["x"]}, False),
+        (SCRIPT, {"spare_arguments": ["x"], "jit_keywords": {"donate_argnums": [1]}}, False),
+    ],
+)
+def test_a_script_donates_only_what_every_caller_was_seen_to_let_go_of(text, unit, is_donated):
+    edited = [patched for patched in spelled(text, DONATING, True, unit) if "jax.jit(f, donate_argnames" in patched]
+    assert bool(edited) == is_donated
 
 
 def test_what_no_option_can_say_is_set_for_the_process_after_the_files_own_flags():
-    recipe = Recipe(flags=("--xla_backend_extra_options=a=1",))
-    [text] = spelled('import os\nos.environ["XLA_FLAGS"] = "--mine"\nimport jax\nstep = jax.jit(fn)\n', recipe)
+    flag = Flag("--xla_backend_extra_options=a=1")
+    [text] = spelled('import os\nos.environ["XLA_FLAGS"] = "--mine"\nimport jax\nstep = jax.jit(fn)\n', flag)
     added = 'os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + " --xla_backend_extra_options=a=1"'
     assert text.splitlines()[1:4] == ['os.environ["XLA_FLAGS"] = "--mine"', added, "import jax"]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_jax"),
+    [
+        ("def f(x):\n    y = jnp.sin(x) + 1", True),
+        ("def f(x):\n    z = jnp.sin(x)\n    y = z[0] * 2", True),
+        ("@jax.jit\ndef f(x):\n    y = x + 1", True),
+        ("def f(x):\n    y = x + 1", False),
+        ("def f(x, jnp=jnp):\n    y = jnp.sin(x)", False),
+        ("def f(x):\n    y = np.asarray(jnp.sin(x))", False),
+    ],
+)
+def test_a_plain_barrier_is_only_for_a_value_that_cannot_be_numpys(code, is_jax):
+    tree = ast.parse(f"import jax, jax.numpy as jnp, numpy as np\n{code}")
+    assert tracing.is_surely_jax([ast.Name("y")], [tree.body[1], tree.body[1].body[-1]], tree) == is_jax
