@@ -46,7 +46,7 @@ def with_its_patch(executor, study, label):
     """The edited text, after checking that it gives the cut's outputs and as many kernels."""
     run, cuts = executor.run, naming.resolve(source_graphs(study), label)
     [setting] = cutting.planned(run, [frozenset(cuts)], study.barrier_needs, trial=True)
-    files = next(patches(study, setting))
+    files = next(patches(study, setting))[0]
     [copy] = run.plan([Setting(f"patched {label}", (PatchedSource(executor.capture_patched(files), of=setting.name),))])
     for result in executor.compile([setting, copy], math.inf):
         assert result.outputs.within

@@ -155,7 +155,7 @@ def test_a_search_that_is_stopped_keeps_what_it_has_confirmed():
         fix(made)
     found = shown(made)
     assert (found["speedup"], found["patched_speedup"]) == (pytest.approx(20, rel=0.01), None)
-    assert "The patched copy was not measured" in found["text"]
+    assert "the edit was not measured" in found["text"]
 
 
 def test_a_decisive_win_ends_the_search_and_resuming_tries_the_rest():

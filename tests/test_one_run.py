@@ -44,9 +44,9 @@ COMMANDS = [
     ["profile"],
     ["lint"],
     ["numerics"],
-    ["sweep", "--disable", "fusion", "--budget", "1"],
+    ["sweep", "--disable", "fusion", "--min-effect=1000"],
     ["fix", "--cut", "train.py:18"],
-    ["compare", "--python", sys.executable, "--python", sys.executable, "--budget", "1"],
+    ["compare", "--python", sys.executable, "--python", sys.executable, "--min-effect=1000"],
 ]
 
 
@@ -81,7 +81,7 @@ def test_what_cannot_be_replayed_stops_before_a_second_run_and_reruns_never_over
     script = ["--", interpreter("old-jax"), "train.py"]
     assert "add --rerun" in error("sweep", "--disable", "fusion", *script)
     assert logged().count("start") == 1
-    run("sweep", "--disable", "fusion", "--disable", "cse", "--budget", "1", "--rerun", *script)
+    run("sweep", "--disable", "fusion", "--disable", "cse", "--min-effect=1000", "--rerun", *script)
     runs = [word for word in logged() if word != "callback"]
     assert len(runs) > 4
     assert runs == ["start", "end"] * (len(runs) // 2)
@@ -91,7 +91,9 @@ def test_a_script_that_rotates_checkpoints_keeps_them_and_gets_a_true_sweep():
     shutil.copy(WORKLOADS / "harm/rotating_checkpoints.py", ".")
     for number in (5, 10, 15):
         np.save(f"ckpt-{number:04}.npy", np.full((64, 64), 1 / 64, np.float32))
-    found = document("sweep", "--disable", "fusion", "--budget", "1", "--", sys.executable, "rotating_checkpoints.py")
+    found = document(
+        "sweep", "--disable", "fusion", "--min-effect=1000", "--", sys.executable, "rotating_checkpoints.py"
+    )
     assert sorted(path.name for path in Path().glob("ckpt-*")) == ["ckpt-0010.npy", "ckpt-0015.npy", "ckpt-0020.npy"]
     assert verdicts(found)["fusion"] not in ("failed", "differs")
     assert any("1 dropped" in warning for warning in found["warnings"])
@@ -113,7 +115,7 @@ def test_a_workload_files_callback_does_not_fire_on_timed_calls():
 
 def test_a_fault_in_what_is_sent_to_a_callback_is_seen():
     body = "def fn(x):\n    return jax.pure_callback(np.zeros_like, x, (x + 1e8) - 1e8)"
-    found = document("sweep", workload(body, "np.float32([0.5, 1.5]),"), "--disable", "algsimp", "--budget", "1")
+    found = document("sweep", workload(body, "np.float32([0.5, 1.5]),"), "--disable", "algsimp", "--min-effect=1000")
     assert "argument 0 of callback 0" in found["settings"][0]["message"].lower()
 
 

@@ -118,14 +118,15 @@ def test_two_modules_of_one_name_stay_apart_and_overwritten_flags_are_noted():
 
 
 @pytest.mark.jax
-def test_a_script_that_cannot_be_replayed_says_so_and_so_do_outputs_that_cannot_be_compared():
+def test_a_callbacks_random_values_are_played_back_so_that_outputs_can_be_compared():
     Path("s.py").write_text(
         "import jax, numpy as np\nnoise = lambda x: np.random.rand(9).astype('f')\n"
         "jax.jit(lambda x: jax.numpy.sin(jax.pure_callback(noise, x, x)) * 2)(np.ones(9, 'f'))"
     )
     found = document("sweep", *QUICK, "--", sys.executable, "s.py")
     said = " ".join(found["warnings"])
-    assert ("ran again in every worker" in said, "Outputs were not compared" in said) == (True, True)
+    assert "1 played back" in said
+    assert found["settings"][0]["output_error"] == 0
     assert verdicts(found) == {"fusion": "same"}
 
 

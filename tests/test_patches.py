@@ -85,7 +85,7 @@ def test_a_plain_function_is_jitted_where_the_workload_returns_it():
 
 
 def test_a_jit_that_other_code_may_nest_is_wrapped_with_its_static_arguments():
-    text = "import jax\nf = jax.jit(g, static_argnums=1)  # jit\nloss = jax.grad(f)\ndef workload():\n    return f, (1, 2)\n"
+    text = "import jax\nf = jax.jit(g, static_argnums=1)  # jit\nh = grad(f)\ndef workload():\n    return f, (1, 2)\n"
     wrapped = spelled(text, unit={"jit_keywords": {"static_argnums": [1]}})[0]
     assert wrapped == text.replace("return f,", f"return jax.jit(f, static_argnums=(1,), {OPTIONS}),")
 

@@ -105,7 +105,7 @@ def test_a_barrier_reads_no_variable_that_an_empty_loop_leaves_unbound(place):
     fn = jax.value_and_grad(loss)
     """
     file = workload(body, "np.ones(64, np.float32), np.ones((8, 64), np.float32)")
-    run("sweep", file, "--cut", f"{file}:{line_of(file, place)}", "--budget", "1", "-o", "run")
+    run("sweep", file, "--cut", f"{file}:{line_of(file, place)}", "--min-effect=1000", "-o", "run")
     study = Study(RunFolder(Path("run")))
     [cut] = [setting for setting in study.run.header.settings if setting.cuts]
     [text] = next(patches(study, cut))[0].values()
@@ -114,7 +114,7 @@ def test_a_barrier_reads_no_variable_that_an_empty_loop_leaves_unbound(place):
 
 
 def test_a_mask_hides_nothing_from_compare():
-    found = document("compare", "masked_old.py", "masked_new.py", "--budget", "1")
+    found = document("compare", "masked_old.py", "masked_new.py", "--min-effect=1000")
     assert "its outputs differ" in found["summary"]
 
 
@@ -175,7 +175,7 @@ def two_revisions():
         git("tag", f"v{version}")
     Path("out").mkdir()
     np.save("out/model.npy", 7)
-    return ["compare", "--rev", "v1", "--rev", "v2", "--budget", "1"]
+    return ["compare", "--rev", "v1", "--rev", "v2", "--min-effect=1000"]
 
 
 def test_two_comparisons_of_revisions_at_once_leave_the_work_tree_as_it_is(two_revisions):

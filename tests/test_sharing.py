@@ -66,7 +66,7 @@ def test_the_log_of_a_script_that_ran_again_and_failed_is_not_shared():
     text = SCRIPT.replace('os.path.exists("ran")', '"passes=cse" in os.environ.get("XLA_FLAGS", "")')
     Path("train.py").write_text(text.replace("    gain = phase\n", "    gain = phase\n    jax.debug.print('')\n"))
     script = ["--", interpreter("old-jax"), "train.py", "--key", "MADEUP-4444"]
-    run("sweep", "--disable", "cse", "--rerun", "--budget", "1", "-o", "run", *script)
+    run("sweep", "--disable", "cse", "--rerun", "--min-effect=1000", "-o", "run", *script)
     assert holders_of([b"has expired"], "run/settings")
     run("strip", "run", "-o", "copy", "--no-source")
     run("report", "run", "-o", "report.html", "--no-source")

@@ -146,15 +146,15 @@ def test_a_scripts_time_is_labelled_a_total():
 )
 def test_check_goes_on_until_the_slowdown_is_on_one_side_of_its_limit(slowdown, spread, limit, fails, rounds):
     now, gate = context({"earlier program": Script(around(10 / slowdown, spread))}, "check"), Gate(None)
-    check_time(now, new_run(), gate, limit)
-    assert (bool(gate.failures), gate.notes, now.executor.rounds_of["earlier program"]) == (fails, [], rounds)
+    check_time(now, new_run(), "python", gate, limit)
+    assert (bool(gate.failures), gate.unchecked, now.executor.rounds_of["earlier program"]) == (fails, [], rounds)
     assert (gate.interval[0] > limit) if fails else (gate.interval[1] < limit)
 
 
-def test_check_says_so_when_the_slowdown_is_the_limit_itself():
+def test_check_fails_as_undecided_when_the_slowdown_is_the_limit_itself():
     now, gate = context({"earlier program": Script(around(10 / 1.2, 0.1))}, "check"), Gate(None)
-    check_time(now, new_run(), gate, 1.2)
-    assert (gate.failures, "could not tell" in gate.notes[0]) == ([], True)
+    check_time(now, new_run(), "python", gate, 1.2)
+    assert (gate.failures, "could not tell" in gate.unchecked[0]) == ([], True)
 
 
 def test_compare_pins_down_a_loss_as_it_does_a_win():

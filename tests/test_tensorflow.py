@@ -57,7 +57,7 @@ def test_auto_clustering_gives_several_modules():
         "    fn = lambda x: chain(tf.py_function(lambda y: y, [chain(x)], tf.float32))\n"
         "    return tf.function(fn), (np.ones(9999, 'f'),)"
     )
-    found = document("sweep", name, *QUICK)
+    found = document("sweep", name, *QUICK, "--rerun")
     assert len(found["modules"]) == 2
     assert len({change["module"] for change in found["settings"][0]["changes"]}) == 2
 
