@@ -185,7 +185,7 @@ def answer(study: Study) -> Answer:
 
 def _may_be_a_win(outcome: Outcome) -> bool:
     timing = outcome.timing
-    if outcome.verdict is not Verdict.INCONCLUSIVE or timing is None or timing.speedup is None:
+    if outcome.verdict is not Verdict.INCONCLUSIVE or not outcome.is_usable or timing is None or timing.speedup is None:
         return False
     return timing.speedup >= policy.LARGE_GAIN or (timing.nominated and timing.open and timing.speedup > 1)
 

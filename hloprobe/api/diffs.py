@@ -16,7 +16,6 @@ from hloprobe.api.runs import Run
 from hloprobe.api.views import CHANGE_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
 from hloprobe.dump.profile import read_events
 from hloprobe.report import charts, documents, rows
-from hloprobe.run.folder import write_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -66,7 +65,7 @@ class Diff(Tables):
         """Writes the HTML report."""
         from hloprobe.report import html
 
-        write_whole(Path(path), html.diff_page(self._found, []).encode())
+        html.write_page(Path(path), html.diff_page(self._found, []))
         return Path(path)
 
     def to_dict(self) -> dict[str, Any]:

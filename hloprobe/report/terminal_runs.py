@@ -130,7 +130,12 @@ def _settings(answer: Answer, document: Row) -> list[list[str]]:
             _message(phrases.title(s.outcome.setting), row)
             for s, row in explained
             if row["message"]
-            and (s.outcome.verdict is not Verdict.INCONCLUSIVE or s.outcome.clocks_differ or s.outcome.accuracy)
+            and (
+                s.outcome.verdict is not Verdict.INCONCLUSIVE
+                or s.outcome.clocks_differ
+                or s.outcome.accuracy
+                or not s.could_be_advice
+            )
         ),
     ]
 

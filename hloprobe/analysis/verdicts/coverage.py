@@ -27,10 +27,8 @@ class Standing:
 
     @property
     def could_be_advice(self) -> bool:
-        """A setting that fails or changes the outputs is no gain, however fast."""
-        return self.coverage is not Coverage.FAILED and (
-            self.outcome.verdict is not Verdict.DIFFERS or self.outcome.is_usable
-        )
+        """A setting that fails, changes the outputs or drops a needed pass is no gain, however fast."""
+        return self.outcome.result is None or self.outcome.is_usable
 
 
 def standing(study: Study, outcome: Outcome) -> Standing:
