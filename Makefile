@@ -9,7 +9,9 @@ PINNED := -c constraints.txt
 demo: .venv/.installed
 	.venv/bin/hloprobe sweep examples/trig_broadcast.py
 
+# Each test starts the command anew, and the bytecode cache may be turned off.
 test: .venv/.for-tests
+	.venv/bin/python -m compileall -q hloprobe
 	.venv/bin/python -m pytest -m "not (timed or libtpu)" -n 2
 	.venv/bin/python -m pytest -m timed
 
@@ -23,6 +25,7 @@ lint: .venv/.for-tests
 	.venv/bin/lint-imports
 
 test-new-jax: new-jax
+	.venv-new-jax/bin/python -m compileall -q hloprobe
 	.venv-new-jax/bin/python -m pytest -m "jax and not timed" -n 2
 	.venv-new-jax/bin/python -m pytest -m "jax and timed"
 

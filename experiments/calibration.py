@@ -74,17 +74,17 @@ def in_turn(path: Path, copies: int) -> int:
 
 def with_machinery(path: Path, name: str, step: Callable[..., list]) -> list:
     """The outcomes of the settings that `step` makes, raced in a run of their own as named settings are."""
-    from hloprobe.analysis.verdicts.outcomes import outcomes
-    from hloprobe.api.requests import request_for
-    from hloprobe.execute import opening
+    from hloprobe.driver import open_run
+    from hloprobe.driver.requests import request_for
     from hloprobe.progress import say_nothing
+    from hloprobe.race.context import Context
+    from hloprobe.race.goals import EachVerdict
+    from hloprobe.race.race import race
     from hloprobe.run.records import Options
-    from hloprobe.strategies.context import Context
-    from hloprobe.strategies.goals import EachVerdict
-    from hloprobe.strategies.race import race
+    from hloprobe.verdicts.outcomes import outcomes
 
     request = request_for("sweep", str(path), [], Options(), output=path.parent / f"{name}-{path.stem}")
-    with opening.opened(request, say_nothing) as executor:
+    with open_run.opened(request, say_nothing) as executor:
         context = Context.of(executor.run, executor)
         settings = step(context)
         race(context, settings, EachVerdict(context.options.min_effect))
@@ -112,8 +112,8 @@ def sharing_a_process(path: Path, copies: int) -> Counter:
 def planted(path: Path, copies: int) -> tuple[Counter, float]:
     """The baseline is the slower program, so a find must also pass the confirming rounds."""
     from hloprobe.interventions import Flag, OtherCapture
+    from hloprobe.race.compile_settings import compile_all
     from hloprobe.run.records import Setting
-    from hloprobe.strategies.compiling import compile_all
 
     lean = path.read_text()
     path.write_text(lean.replace('os.environ.get("MORE")', "True"))

@@ -19,17 +19,17 @@ from pathlib import Path
 from common import EXAMPLES, ROOT, hloprobe
 from follow_patch import compare
 
-from hloprobe.analysis.repair import naming
-from hloprobe.analysis.repair.candidates import source_graphs
-from hloprobe.analysis.study import Study
-from hloprobe.analysis.verdicts.outcomes import outcomes
-from hloprobe.api.requests import request_for
-from hloprobe.execute import opening
+from hloprobe.driver import open_run
+from hloprobe.driver.requests import request_for
+from hloprobe.program import cut_labels
 from hloprobe.progress import say_nothing
+from hloprobe.race import cut_settings, plan
+from hloprobe.race.compile_settings import compile_all
+from hloprobe.race.context import Context
 from hloprobe.run.records import Options
-from hloprobe.strategies import cutting, plan
-from hloprobe.strategies.compiling import compile_all
-from hloprobe.strategies.context import Context
+from hloprobe.study.cut_candidates import source_graphs
+from hloprobe.study.study import Study
+from hloprobe.verdicts.outcomes import outcomes
 
 ORDINARY = [EXAMPLES / f"{name}.py" for name in ("pair_forces", "selective_scan", "weno_flow")]
 PROGRAMS = {path.stem: path for path in [*sorted((ROOT / "experiments/real_programs").glob("*.py")), *ORDINARY]}
@@ -39,15 +39,17 @@ ROUNDS, FINALISTS, FINAL_ROUNDS = 2, 3, 6
 def brute_force(program: Path, folder: Path) -> dict:
     """Each pass off, and a cut at each line, forward and backward apart. The best are then timed afresh."""
     start = time.perf_counter()
-    with opening.opened(request_for("sweep", str(program), [], Options(), output=folder), say_nothing) as executor:
+    with open_run.opened(request_for("sweep", str(program), [], Options(), output=folder), say_nothing) as executor:
         run, study = executor.run, Study(executor.run)
         context, graphs = Context.of(run, executor), source_graphs(study)
         lines = dict.fromkeys(span[:2] for graph in graphs for span in graph.users_spans)
-        sites = (naming.Site(*line, None, side) for line in lines for side in list(naming.Direction)[1:])
+        sites = (cut_labels.Site(*line, None, side) for line in lines for side in list(cut_labels.Direction)[1:])
         cuts = [
-            frozenset(naming.labelled(graphs, found, site)) for site in sites if (found := naming.at_site(graphs, site))
+            frozenset(cut_labels.labelled(graphs, found, site))
+            for site in sites
+            if (found := cut_labels.at_site(graphs, site))
         ]
-        field = run.plan(plan.ablations(context)) + cutting.planned(run, cuts, study.barrier_needs, trial=True)
+        field = run.plan(plan.ablations(context)) + cut_settings.planned(run, cuts, study.barrier_needs, trial=True)
         compile_all(context, field)
 
         def timed(settings, rounds):

@@ -1,6 +1,6 @@
 """A simulation, and no measurement: how long the recorded H200 sweep of pair_forces would take on 16 cores.
 
-python experiments/gpu_simulation.py
+PYTHONPATH=tests python experiments/gpu_simulation.py
 
 The real strategy runs against the fake executor, which plays back that run's HLO, times and compile times.
 """
@@ -9,13 +9,14 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from hloprobe.execute.fake import playback
-from hloprobe.execute.room import processes_that_fit
+from fake_executor import playback
+
+from hloprobe.commands.sweep.strategy import sweep
+from hloprobe.execute.capacity import processes_that_fit
 from hloprobe.platforms.base import DeviceState
+from hloprobe.race.context import Context
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE
-from hloprobe.strategies.context import Context
-from hloprobe.strategies.sweep import sweep
 
 CORES, CARD = 16, DeviceState(139 << 30, is_exclusive=False)
 # On that machine 23 compiles, one at a time, took 38 s, of which 16 were in XLA.

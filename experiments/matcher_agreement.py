@@ -9,12 +9,12 @@ kernels of the other side in its change.
 import sys
 from pathlib import Path
 
-from hloprobe.analysis.diff.changes import ModuleDiff, diff_programs
-from hloprobe.analysis.program import Program
-from hloprobe.analysis.study import Study
 from hloprobe.hlo.parser import parse
 from hloprobe.hlo.printer import module_text
+from hloprobe.program.diff.changes import ModuleDiff, diff_programs
+from hloprobe.program.program import Program
 from hloprobe.run.folder import RunFolder
+from hloprobe.study.study import Study
 
 
 def partners(diff: ModuleDiff) -> dict[tuple[int, str], frozenset[str]]:

@@ -15,10 +15,10 @@ from pathlib import Path
 from common import HLOPROBE, ROOT
 
 import hloprobe
-from hloprobe.analysis.diff.changes import diff_programs
-from hloprobe.analysis.program import Program
 from hloprobe.hlo import fingerprint, printer, shapes
 from hloprobe.hlo.parser import parse
+from hloprobe.program.diff.changes import diff_programs
+from hloprobe.program.program import Program
 
 
 def fastest(work: Callable[[], object], repeats: int = 5) -> float:

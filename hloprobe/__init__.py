@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from hloprobe.errors import HloprobeError
 
 if TYPE_CHECKING:
-    from hloprobe.api.checking import Check
+    from hloprobe.api.checks import Check
     from hloprobe.api.commands import check, compare, fix, lint, numerics, profile, sweep
     from hloprobe.api.diffs import Diff, diff
     from hloprobe.api.dumps import Dump, Hlo, read_dump, read_hlo
     from hloprobe.api.findings import Findings
-    from hloprobe.api.profiling import Profile
+    from hloprobe.api.profiles import Profile
     from hloprobe.api.runs import Run, load
     from hloprobe.api.views import Culprit
 
@@ -42,10 +42,10 @@ __all__ = [
 _HOMES = {
     "diffs": ("Diff", "diff"),
     "dumps": ("Dump", "Hlo", "read_dump", "read_hlo"),
-    "checking": ("Check",),
+    "checks": ("Check",),
     "commands": ("check", "compare", "fix", "lint", "numerics", "profile", "sweep"),
     "findings": ("Findings",),
-    "profiling": ("Profile",),
+    "profiles": ("Profile",),
     "runs": ("Run", "load"),
     "views": ("Culprit",),
 }

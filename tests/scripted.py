@@ -1,14 +1,14 @@
 """Runs strategies against the fake executor."""
 
-from hloprobe.analysis.answer import answer
-from hloprobe.analysis.study import Study
+from fake_executor import FakeExecutor, Script, new_run
+
+from hloprobe.commands.run_result import RunResult
+from hloprobe.commands.sweep.strategy import sweep
 from hloprobe.dump.logs import PassRecord
-from hloprobe.execute.fake import FakeExecutor, Script, new_run
-from hloprobe.report.run_documents import run_document
-from hloprobe.report.terminal_runs import run_text
+from hloprobe.race.context import Context
+from hloprobe.render.terminal import answer_lines
 from hloprobe.run.records import Options
-from hloprobe.strategies.context import Context
-from hloprobe.strategies.sweep import sweep
+from hloprobe.study.study import Study
 
 
 def around(ms, spread):
@@ -33,7 +33,11 @@ def finished(given, strategy=sweep):
 
 def shown(given):
     """The JSON, with the terminal's text under `text`, and the settings by name under `rows`."""
-    found = answer(Study(given.run))
-    document = run_document(found)
+    result = RunResult(Study(given.run))
+    document = result.document
     rows = {row["name"]: row for row in document["settings"]}
-    return document | {"text": "\n".join(run_text(found, document)), "rows": rows}
+    return document | {
+        "text": "\n".join(answer_lines(result.answer)),
+        "verbose": "\n".join(answer_lines(result.answer, True)),
+        "rows": rows,
+    }

@@ -1,11 +1,14 @@
 """Runs the real command, and finds what tests need beside the project."""
 
+import atexit
+import functools
 import importlib.util
 import json
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
@@ -93,9 +96,23 @@ def interpreter(name):
     return python
 
 
+def not_replayed():
+    """Options under which a workload's callbacks really run, since jax 0.4.35 cannot play them back."""
+    return "--python", interpreter("old-jax"), "--rerun"
+
+
 def corpus(pattern):
     found = sorted(CORPUS.glob(pattern))
     return [pytest.param(p, id=p.name) for p in found] or [pytest.param(None, marks=pytest.mark.skip("no corpus"))]
+
+
+@functools.cache
+def kept_run(name):
+    """Unpacks a run of tests/data, once. Copy it before changing it."""
+    folder = tempfile.mkdtemp(prefix="hloprobe-test-")
+    atexit.register(shutil.rmtree, folder)
+    shutil.unpack_archive(ROOT / f"tests/data/{name}.tar.xz", folder)
+    return Path(folder, name)
 
 
 def recorded_on_a_gpu(name):

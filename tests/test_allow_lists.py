@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support import document, error
 
 from hloprobe import HloprobeError
-from hloprobe.analysis.lint.allow_list import read_allow_list
+from hloprobe.commands.lint.allow_list import read_allow_list
 
 MODULE = """HloModule m, is_scheduled=true
 ENTRY main {

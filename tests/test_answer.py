@@ -3,18 +3,18 @@
 import re
 
 import pytest
+from fake_executor import Script
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scripted import around, context, shown
-from support import ROOT
+from support import kept_run
 
-from hloprobe.analysis.blame.culprits import culprits
-from hloprobe.analysis.study import Study
-from hloprobe.execute.fake import Script
 from hloprobe.interventions import Bind, Cut, DisablePasses, Flag, Threads, Variable, WithoutXla
+from hloprobe.race.compile_settings import compile_all
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import Setting, SourceOp
-from hloprobe.strategies.compiling import compile_all
+from hloprobe.study.culprits import culprits
+from hloprobe.study.study import Study
 
 CONTROL = Setting.of(DisablePasses(("expander",)))
 SETTINGS = [
@@ -61,7 +61,7 @@ def measured(entries, kind):
 
 def is_named(row, text):
     has_parts = all(f"`{part}`" in text for part in row["name"].split())
-    return has_parts or f"`{row['name']}`" in text or (row["name"].startswith("cut ") and "Cutting at m.py:3" in text)
+    return has_parts or f"`{row['name']}`" in text or (row["name"].startswith("cut ") and "A barrier at m.py:3" in text)
 
 
 @settings(max_examples=250)
@@ -71,28 +71,30 @@ def test_the_headline_agrees_with_the_table(entries, kind):
     rows, summary, text = found["settings"], found["summary"], found["text"]
     usable = [row for row in rows if row["verdict"] not in ("failed", "differs") and row["hlo"]]
     best = max((row for row in rows if row["verdict"] == "faster"), key=lambda row: row["speedup"], default=None)
+    lead = text.partition("\n")[0]
     if best:
-        assert is_named(best, summary.partition(" faster")[0])
-        assert not re.search("No fix|Nothing regressed|gains more than", text)
+        assert lead.startswith("Fix: ") if kind == "fix" else is_named(best, lead)
+        assert not re.search("No patch|No gain|can gain more than", text)
     looks = [row for row in rows if row["verdict"] == "inconclusive" and row["speedup"]]
     large = max(looks, key=lambda row: row["speedup"], default=None)
+    said = found["verbose"] if kind == "fix" and best else summary
     if large and large["speedup"] >= 1.25 * (best["speedup"] if best else 1):
-        assert is_named(large, summary)
-        assert "unconfirmed" in summary
+        assert is_named(large, said)
+        assert "unconfirmed" in said
     with_xla = [row for row in usable if row["name"] != "no XLA"]
-    assert ("x faster: 400 ms of processor time" in summary) == any(r["compile_seconds"] == 0.4 for r in with_xla)
-    assert ("needs 1.00 MB of temporaries" in summary) == any(row["temp_bytes"] == 10**6 for row in with_xla)
-    if "Nothing regressed" in summary:
-        assert found["max_gain"] <= 1.05
-    if claim := re.search(r"^(?:Nothing regressed. )?No [\w ]+ gains more than (\d+)%", summary):
+    assert ("x faster: 400 ms of processor time" in said) == any(r["compile_seconds"] == 0.4 for r in with_xla)
+    assert ("needs 1.00 MB of temporaries" in said) == any(row["temp_bytes"] == 10**6 for row in with_xla)
+    if (claim := re.search(r"No setting can gain more than (\d+)%", summary)) and found["max_gain"]:
         assert found["max_gain"] <= 1 + int(claim[1]) / 100 + 1e-9
+    assert not re.search(r"\b0\.\d+x", text)
     candidates = [row for row in rows if row["verdict"] not in ("failed", "differs")]
     assert (found["max_gain"] is None) == (not candidates or any(row["max_gain"] is None for row in candidates))
     assert all(found["max_gain"] >= row["interval"][1] for row in candidates if found["max_gain"] and row["interval"])
-    assert ("not run: resume" in summary) == any(row["status"] == "not-run" for row in candidates)
-    assert text.splitlines()[-1] == f"Next:   {found['next']}"
+    if not best and any(row["status"] == "not-run" for row in candidates):
+        assert found["next"].endswith("--resume")
+    assert text.splitlines()[-1].startswith(f"Next:   {found['next']}   # ")
     if kind == "fix":
-        assert bool(found["fixes"]) == bool(best) == ("\nFix: " in text)
+        assert bool(found["fixes"]) == bool(best) == lead.startswith("Fix: ")
         assert not best or any(re.match(r"    \S|Close over|Put a barrier", line) for line in found["advice"])
 
 
@@ -119,7 +121,7 @@ def test_a_cut_that_is_faster_is_the_fix_before_it_has_beaten_its_flags():
 
 
 def test_no_kernel_costs_more_than_the_call():
-    run = RunFolder(ROOT / "tests/data/run-format-1")
+    run = RunFolder(kept_run("run-format-1"))
     for profile in (profile for round_ in run.rounds for profile in round_.profiles):
         profile.kernels.update({name: 3 * seconds for name, seconds in profile.kernels.items()})
     study = Study(run)

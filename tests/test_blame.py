@@ -3,18 +3,18 @@
 import json
 
 import pytest
-from support import ROOT
+from support import kept_run
 
-from hloprobe.analysis.blame import waste
-from hloprobe.analysis.blame.causes import blame
-from hloprobe.analysis.blame.culprits import culprits as blame_culprits
-from hloprobe.analysis.blame.precision import Precision
-from hloprobe.analysis.blame.suspects import suspects
-from hloprobe.analysis.diff.changes import diff_programs
-from hloprobe.analysis.program import Program
-from hloprobe.analysis.study import Study
 from hloprobe.hlo.parser import parse
+from hloprobe.program.blame import waste
+from hloprobe.program.blame.causes import blame
+from hloprobe.program.blame.precision import Precision
+from hloprobe.program.blame.suspects import suspects
+from hloprobe.program.diff.changes import diff_programs
+from hloprobe.program.program import Program
 from hloprobe.run.folder import RunFolder
+from hloprobe.study.culprits import culprits as blame_culprits
+from hloprobe.study.study import Study
 
 
 def at(line):
@@ -121,7 +121,7 @@ def test_one_program_shows_its_waste_by_itself():
 
 @pytest.mark.parametrize(("last", "culprits"), [(0.04, {40}), (1e-6, set())])
 def test_a_culprit_is_slow_in_every_profile(last, culprits):
-    run = RunFolder(ROOT / "tests/data/run-format-1")
+    run = RunFolder(kept_run("run-format-1"))
     *stalled, least = (p.kernels for round_ in run.rounds for p in round_.profiles if p.setting == "baseline")
     assert len(stalled) >= 2
     for kernels in (*stalled, least):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from hloprobe.analysis.dumps import open_modules
-from hloprobe.analysis.profile.breakdown import Breakdown
-from hloprobe.analysis.profile.limits import distances
-from hloprobe.analysis.profile.origins import layer_path
+from hloprobe.program.limits import distances
+from hloprobe.program.origins import layer_path
+from hloprobe.study.breakdown import Breakdown
+from hloprobe.study.opened_modules import open_modules
 from hloprobe.worker.messages import DeviceLimits
 from hloprobe.worker.timeline import COMPILING, OURS, RUNNING, TRACING, Timeline
 

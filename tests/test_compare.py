@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from support import EXAMPLES, WORKLOADS, document, error, execute, interpreter, require
 
-from hloprobe.strategies.bisection import bisect
+from hloprobe.commands.compare.bisection import bisect
 
 SLOW = (EXAMPLES / "trig_broadcast.py").read_text()
 # The same values, with the gain stored before it is used.

@@ -9,18 +9,19 @@ from dataclasses import replace
 import pytest
 from support import EXAMPLES, ROOT, document, workload
 
-from hloprobe.analysis.repair import naming
-from hloprobe.analysis.repair.candidates import candidates, source_graphs
-from hloprobe.analysis.repair.cuts import SourceGraph
-from hloprobe.analysis.repair.fixes import patches
-from hloprobe.analysis.repair.regions import hot_region
-from hloprobe.analysis.study import Study
-from hloprobe.api import measuring, requests
+from hloprobe.commands import measure
+from hloprobe.commands.fix.hot_region import hot_region
+from hloprobe.commands.fix.spellings import patches
+from hloprobe.driver import requests
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import PatchedSource
+from hloprobe.program import cut_labels
+from hloprobe.program.source_graph import SourceGraph
 from hloprobe.progress import say_nothing
+from hloprobe.race import cut_settings
 from hloprobe.run.records import Options, Setting
-from hloprobe.strategies import cutting
+from hloprobe.study.cut_candidates import candidates, source_graphs
+from hloprobe.study.study import Study
 
 pytestmark = pytest.mark.slow
 
@@ -38,14 +39,14 @@ GRADIENT = """
 
 @contextmanager
 def compiled(name):
-    with measuring.compiled(requests.request_for("fix", str(name), [], Options()), say_nothing) as executor:
+    with measure.compiled(requests.request_for("fix", str(name), [], Options()), say_nothing) as executor:
         yield executor, Study(executor.run)
 
 
 def with_its_patch(executor, study, label):
     """The edited text, after checking that it gives the cut's outputs and as many kernels."""
-    run, cuts = executor.run, naming.resolve(source_graphs(study), label)
-    [setting] = cutting.planned(run, [frozenset(cuts)], study.barrier_needs, trial=True)
+    run, cuts = executor.run, cut_labels.resolve(source_graphs(study), label)
+    [setting] = cut_settings.planned(run, [frozenset(cuts)], study.barrier_needs, trial=True)
     files = next(patches(study, setting))[0]
     [copy] = run.plan([Setting(f"patched {label}", (PatchedSource(executor.capture_patched(files), of=setting.name),))])
     for result in executor.compile([setting, copy], math.inf):
@@ -60,20 +61,20 @@ def with_its_patch(executor, study, label):
 def test_the_two_passes_of_a_line_are_cut_and_patched_apart():
     with compiled(workload(GRADIENT, "np.ones((64, 64), np.float32), np.ones(64, np.float32)")) as (executor, study):
         graphs, proposed = source_graphs(study), candidates(study)
-        labels = [naming.label_of(candidate.cuts) for candidate in proposed]
+        labels = [cut_labels.label_of(candidate.cuts) for candidate in proposed]
         assert {"model.py:9:forward", "model.py:9:backward"} <= set(labels)
         for label, candidate in zip(labels, proposed, strict=True):
-            assert naming.resolve(graphs, f"cut {label}") == list(candidate.cuts)
+            assert cut_labels.resolve(graphs, f"cut {label}") == list(candidate.cuts)
         assert "+ 1)\n    z = forward_barrier(z)\n" in with_its_patch(executor, study, "model.py:9:forward")
         assert "y = backward_barrier(y)\n    z = jnp.square" in with_its_patch(executor, study, "model.py:9:backward")
         with pytest.raises(HloprobeError, match="numbers ops that this program does not have"):
-            naming.resolve(graphs, "model.py:9@9999")
+            cut_labels.resolve(graphs, "model.py:9@9999")
 
 
 @pytest.mark.parametrize(("example", "values"), [("row_swap", "mine, other"), ("evicting_cache", "evicted, cache")])
 def test_the_first_candidate_for_a_loop_copy_holds_its_reads_and_if_need_be_its_buffer(example, values):
     with compiled(EXAMPLES / f"{example}.py") as (executor, study):
-        text = with_its_patch(executor, study, naming.label_of(candidates(study)[0].cuts))
+        text = with_its_patch(executor, study, cut_labels.label_of(candidates(study)[0].cuts))
     assert re.search(rf"{values} = \S+optimization_barrier\(\({values}\)\)", text)
 
 
@@ -90,7 +91,7 @@ def test_a_cut_in_a_shared_function_leaves_its_other_caller_alone():
     shapes = "np.ones(512, np.float32), np.ones((512, 512), np.float32), np.ones((1, 512), np.float32)"
     with compiled(workload(body, shapes)) as (executor, study):
         best = candidates(study)[0]
-        [setting] = cutting.planned(executor.run, [frozenset(best.cuts)], study.barrier_needs, trial=True)
+        [setting] = cut_settings.planned(executor.run, [frozenset(best.cuts)], study.barrier_needs, trial=True)
         executor.run.add_result(next(executor.compile([setting], math.inf)))
         signals = [Study(executor.run).signals(name) for name in ("baseline", setting.name)]
     assert (best.source, signals[1].kernels - signals[0].kernels) == (["model.py:9"], 1)
@@ -102,7 +103,7 @@ def test_lints_test_of_a_loop_copy_names_the_cut_that_orders_the_read_and_the_up
     [finding] = [found for found in document("lint", name)["findings"] if found["rule"] == "loop-copy"]
     with compiled(name) as (executor, study):
         label = shlex.split(finding["test"])[1]
-        assert naming.resolve(source_graphs(study), label)[0].update
+        assert cut_labels.resolve(source_graphs(study), label)[0].update
         assert all(needed in finding["remedy"] for needed in study.barrier_needs)
         text = with_its_patch(executor, study, label)
         assert "delayed, buf = lax.optimization_barrier((delayed, buf))" in text

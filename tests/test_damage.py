@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import kept_run
 from test_traces import chrome, xplane
 
 import hloprobe
 from hloprobe.dump.profile import all_kernel_times, read_events
 
-RUN = ROOT / "tests/data/run-format-3"
+RUN = kept_run("run-format-3")
 KINDS = [
     "run.json",
     "capture.json",

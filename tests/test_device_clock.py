@@ -4,16 +4,16 @@ import runpy
 from pathlib import Path
 
 import pytest
+from fake_executor import Script, playback
 from scripted import around, context, finished, shown
 from support import ROOT, recorded_on_a_gpu
 
 import hloprobe
-from hloprobe.execute.fake import Script, playback
-from hloprobe.execute.room import processes_that_fit
+from hloprobe.execute.capacity import processes_that_fit
 from hloprobe.platforms import gpu, tpu
 from hloprobe.platforms.base import DeviceState
+from hloprobe.race.context import Context
 from hloprobe.run.folder import RunFolder
-from hloprobe.strategies.context import Context
 
 
 def replayed(name):
@@ -50,7 +50,7 @@ def test_played_back_pair_forces_is_settled_by_the_device_in_six_rounds():
     assert found["culprits"][0]["kernels"] == ["input_add_reduce_fusion"]
     assert "inconclusive" not in {row["verdict"] for row in found["settings"]}
     assert (len(swept.run.rounds), swept.executor.rounds_of["priority-fusion"]) == (6, 3)
-    assert "1.23x [1.23, 1.24] faster on the device than the baseline's 1.00 ms; by the wall, 1.3" in found["text"]
+    assert "1.23x faster (1.00 ms to 0.81 ms a call on the device; 1.3" in found["text"]
 
 
 def test_played_back_trig_broadcast_has_a_verdict_for_every_setting():
@@ -93,7 +93,7 @@ def test_the_device_decides_unless_the_wall_contradicts_it_or_moves_alone(device
 def test_a_gain_in_kernels_stands_when_launches_hide_it_and_says_so():
     found = judged(5, 200, baseline_wall=200)
     assert (found["rows"]["other"]["verdict"], "bound by launches" in found["warnings"][0]) == ("faster", True)
-    assert "by the wall, 200 ms against 200 ms" in found["summary"]
+    assert "200 ms to 200 ms by the wall" in found["summary"]
 
 
 def test_without_a_trace_the_wall_decides():
@@ -107,9 +107,9 @@ def test_a_win_that_its_culprits_do_not_explain_says_where_the_rest_is():
         "baseline": Script((10.0,), hlo=same % "sine", kernel_ms={"k": 4}),
         "other": Script((4.5,), hlo=same % "cosine", kernel_ms={"k": 3.5}),
     }
-    summary = shown(finished(context(scripts)))["summary"]
+    summary = shown(finished(context(scripts)))["verbose"]
     assert (
-        "Culprits explain 9% of the 5.50 ms that disabling `other` saves. The profiles put 5.00 ms outside any kernel"
+        "Culprits explain 9% of the 5.50 ms gained by disabling `other`. The profiles put 5.00 ms outside any kernel"
         in summary
     )
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hloprobe.analysis.diff.changes import diff_programs
-from hloprobe.analysis.diff.pairing import pair_up
-from hloprobe.analysis.program import Program
 from hloprobe.hlo.parser import parse
+from hloprobe.program.diff.changes import diff_programs
+from hloprobe.program.diff.pairing import pair_up
+from hloprobe.program.program import Program
 
 UNARY, BINARY = ["sine", "negate", "tanh", "abs"], ["add", "multiply", "subtract"]
 

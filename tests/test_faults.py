@@ -16,11 +16,11 @@ from support import (
     COMMAND,
     DEADLINE,
     EXAMPLES,
-    ROOT,
     document,
     error,
     execute,
     in_namespace,
+    kept_run,
     run,
     verdicts,
     wait_for,
@@ -43,7 +43,7 @@ SWEEP = [
     "-o",
     "run",
 ]
-FIXTURE = ROOT / "tests/data/run-format-1"
+FIXTURE = kept_run("run-format-1")
 
 
 def started(arguments, until):

@@ -28,9 +28,8 @@ def test_a_script_gets_a_measured_patch_and_a_second_fix_leaves_no_stale_one():
     main = "\nfn, args = workload()\nstep = jax.jit(fn)\nfor _ in range(3):\n    step(*args)\n"
     text = "import jax\n" + (EXAMPLES / "trig_broadcast.py").read_text() + main
     Path("train.py").write_bytes(text.replace("\n", "\r\n").encode())
-    found = document("fix", "-o", "run", "--cut", "train.py:14", "--", "python", "train.py")
+    found = document("fix", "-o", "run", "--cut", "train.py:14", "--rerun", "--", "python", "train.py")
     assert found["speedup"] == found["patched_speedup"] > 3
-    assert "side effects repeated" in " ".join(found["warnings"])
     execute(["git", "apply", "run/fix.patch"], check=True)
     assert b"    gain = jax.lax.optimization_barrier(gain)\r\n" in Path("train.py").read_bytes()
     execute([sys.executable, "train.py"], check=True)
@@ -84,4 +83,4 @@ def test_check_passes_when_lines_move_and_fails_on_new_waste():
     assert ["recomputed" in found["failures"][0], "side by side" in found["failures"][1]] == [True, True]
     shutil.rmtree(next(Path("good").glob("captures/0/*/inputs")))
     found = document("check", name, "--against", "good", "--max-slowdown", "1.5", status=1)
-    assert (found["slowdown"], "stored times are never compared" in found["warnings"][0]) == (None, True)
+    assert (found["slowdown"], "stripped" in found["warnings"][0]) == (None, True)

@@ -3,28 +3,28 @@
 from dataclasses import replace
 
 import pytest
+from fake_executor import FakeExecutor, Script
 from scripted import around, finished, shown
-from support import ROOT
+from support import kept_run
 
 from hloprobe import policy
-from hloprobe.analysis.blame.culprits import culprits
-from hloprobe.analysis.repair.regions import Region
-from hloprobe.analysis.study import Study
+from hloprobe.commands.fix import candidate_order, screening
+from hloprobe.commands.fix.hot_region import Region
+from hloprobe.commands.fix.strategy import fix
 from hloprobe.errors import HloprobeError
-from hloprobe.execute.fake import FakeExecutor, Script
+from hloprobe.race.context import Context
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Options
-from hloprobe.strategies import screening
-from hloprobe.strategies.context import Context
-from hloprobe.strategies.fix import fix
+from hloprobe.study.culprits import culprits
+from hloprobe.study.study import Study
 
 CUT, WIDE = "cut trig_broadcast.py:13", "--xla_cpu_prefer_vector_width=512"
 
 
 def prepared(times, patch_keeps=1.0, compile_seconds=1.0, **options):
     """`times` has a call's milliseconds by setting. The baseline takes 40, as does any other."""
-    old = RunFolder(ROOT / "tests/data/run-format-1")
+    old = RunFolder(kept_run("run-format-1"))
     [unit] = old.captures[0].units
     run = Measurements(replace(old.header, kind="fix", settings=[], options=Options(**options)), old.path)
     run.add_capture(0, old.manifest(0) | {"units": [{"id": "jit_fn", "name": "jit_fn", "calls": 1}]})
@@ -57,7 +57,8 @@ def test_a_cut_is_preferred_and_the_promise_is_its_patched_copys():
     assert 'compiler_options={"xla_disable_hlo_passes": "cse_barrier_expander"}' in found["patch"]
     assert found["next"].startswith("git apply")
     added = [line for line in found["patch"].splitlines() if line.startswith("+")]
-    assert all(line in found["text"] for line in added)
+    assert all(line.rstrip() in found["verbose"] for line in added)
+    assert "+ gain = jax.lax.optimization_barrier(gain)" in found["text"]
 
 
 def test_a_cut_recovers_its_share_of_what_the_flag_wins_back():
@@ -91,7 +92,7 @@ def test_a_flag_that_loosens_arithmetic_is_tried_only_when_asked_for():
 def test_an_edit_that_measured_no_gain_is_never_advised():
     found = shown(searched({CUT: 20.0}, patch_keeps=0.475))
     assert (found["fixes"], found["speedup"], found["patch"]) == ([], 1.0, None)
-    assert "is not advised: a copy of the source with that edit measured 0.95x" in found["text"]
+    assert "is not advised: a copy of the source with that edit measured: 1.05x slower" in found["text"]
     assert "Fix:" not in found["text"]
 
 
@@ -109,7 +110,7 @@ def test_when_no_patch_runs_a_flag_is_still_advice_and_a_cut_is_not():
 def test_no_fix_comes_with_its_bound():
     found = shown(searched({}))
     assert (found["fixes"], found["max_gain"] < 1.05) == ([], True)
-    assert "No fix. The search tried " in found["text"]
+    assert "\nTried 4 cuts, 7 passes, 3 flags. No setting can gain more than " in found["text"]
 
 
 def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
@@ -120,7 +121,7 @@ def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
 
 
 def test_a_cut_of_which_the_estimate_expects_nothing_still_goes_before_most_passes(monkeypatch):
-    monkeypatch.setattr(policy, "LIKELY_PROMISE", 100.0)
+    monkeypatch.setattr(candidate_order, "LIKELY_PROMISE", 100.0)
     made = searched({CUT: 34.0})
     tried = list(made.run.results)
     assert tried.index(WIDE) < tried.index(CUT) < tried.index("layout-assignment")
@@ -160,7 +161,7 @@ def test_a_search_that_is_stopped_keeps_what_it_has_confirmed():
 
 def test_a_decisive_win_ends_the_search_and_resuming_tries_the_rest():
     made = searched({CUT: 2.0})
-    assert "not run: resume" in shown(made)["summary"]
+    assert "had yet to run; --resume" in shown(made)["verbose"]
     assert "not run" not in shown(finished(made, fix))["summary"]
 
 

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, interpreter, run, verdicts, workload
+from support import EXAMPLES, document, not_replayed, run, verdicts, workload
 
 from hloprobe.platforms.stand_in import SWITCH
 from hloprobe.run.folder import RunFolder
@@ -14,8 +14,7 @@ from hloprobe.run.folder import RunFolder
 pytestmark = pytest.mark.slow
 
 CACHE = "--xla_gpu_per_fusion_autotune_cache_dir="
-# jax 0.4.35 cannot play a callback back, so each worker imports this workload. It holds
-# a share of a pretended card for as long as it lives.
+# Each worker imports this workload, and holds a share of a pretended card for as long as it lives.
 CROWDED = """
 import fcntl
 held = open(os.environ["CARD"], "a")
@@ -33,10 +32,6 @@ def claim(x):
 def fn(x):
     return jnp.sin(jax.pure_callback(claim, jax.ShapeDtypeStruct(x.shape, x.dtype), x)) * 2
 """
-
-
-def crowded():
-    return workload(CROWDED), "--python", interpreter("old-jax"), "--rerun"
 
 
 def card(mode="Default"):
@@ -79,12 +74,20 @@ def test_the_users_own_autotuning_cache_is_used():
 
 @pytest.mark.parametrize(("mode", "is_refused"), [("Default", True), ("Exclusive_Process", False)])
 def test_a_card_with_room_for_one_process_takes_turns_and_blames_no_setting(mode, is_refused):
-    found = document("sweep", *crowded(), "--disable=fusion", "--env=COPY=1", "--min-effect=1000", env=card(mode))
+    found = document(
+        "sweep",
+        workload(CROWDED),
+        *not_replayed(),
+        "--disable=fusion",
+        "--env=COPY=1",
+        "--min-effect=1000",
+        env=card(mode),
+    )
     assert verdicts(found) == {"fusion": "same", "COPY=1": "same"}
     assert ("refused" in Path("card").read_text()) == is_refused
 
 
 def test_a_setting_that_never_fits_is_left_out_and_not_failed():
-    found = document("sweep", *crowded(), "--env=TOO_LARGE=1", env=card())
+    found = document("sweep", workload(CROWDED), *not_replayed(), "--env=TOO_LARGE=1", env=card())
     assert [setting["status"] for setting in found["settings"]] == ["not-run"]
     assert "`TOO_LARGE=1` found no room on the device" in " ".join(found["warnings"])

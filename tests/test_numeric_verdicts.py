@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fake_executor import Script
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays_of
 from scripted import around, context, finished, shown
 
-from hloprobe.analysis.verdicts.numerics import judge
-from hloprobe.execute.fake import Script
+from hloprobe.commands.numerics.diagnosis import judge
 from hloprobe.worker import arrays
 from hloprobe.worker.evidence import UNRELATED, Accuracy, Examination, Narrowed, OutputCheck, Spot
 from hloprobe.worker.numerics import errors

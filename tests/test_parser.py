@@ -7,8 +7,6 @@ from hypothesis import strategies as st
 from support import DUMPS, corpus
 
 from hloprobe import HloprobeError
-from hloprobe.analysis.diff.changes import diff_programs
-from hloprobe.analysis.program import Program
 from hloprobe.hlo import files
 from hloprobe.hlo.files import read_modules
 from hloprobe.hlo.fingerprint import fingerprint
@@ -16,6 +14,8 @@ from hloprobe.hlo.kernels import kernels
 from hloprobe.hlo.parser import parse
 from hloprobe.hlo.printer import module_text
 from hloprobe.hlo.shapes import parse_shape
+from hloprobe.program.diff.changes import diff_programs
+from hloprobe.program.program import Program
 
 SMALL = """HloModule m, entry_computation_layout={(f32[4]{0})->f32[4]{0}}
 
@@ -43,7 +43,6 @@ def read(data):
         SMALL.encode("utf-8-sig"),
         SMALL.replace("\n", "\r\n").encode("utf-16"),
         SMALL.encode("utf-16-le"),
-        SMALL.encode("cp1252"),
         gzip.compress(SMALL.encode()),
         f"It is slow:\n```hlo\n{SMALL}```\nAny idea?\n```sh\nls\n```".encode(),
         f"// RUN: x\n/* note */\n{SMALL.replace('(x), ', '(x), // why' + chr(10))}// the end".encode(),
@@ -55,6 +54,11 @@ def test_files_as_people_save_them_read_like_clean_ones(data):
     [module] = read(data)
     assert fingerprint(module) == fingerprint(parse(SMALL)[0])
     assert module.computations[0].root.op_name == 'é{"('
+
+
+def test_bytes_that_are_not_utf_8_change_only_the_names_that_hold_them():
+    [module] = read(SMALL.encode("cp1252"))
+    assert fingerprint(module) == fingerprint(parse(SMALL)[0])
 
 
 def test_a_file_may_hold_several_modules():

@@ -9,9 +9,10 @@ import pytest
 from scripted import context
 from support import execute
 
-from hloprobe.analysis.repair import options, texts, tracing
 from hloprobe.interventions import DisablePasses, Donate, Flag
+from hloprobe.patch import options, texts, tracing
 from hloprobe.run.records import BASELINE, ModuleRecord, Result, Setting, Status
+from hloprobe.run.workload import Workload
 
 TEXT = '# Größe\nimport jax\n\n\ndef f(x):\n    y = "é" and x\n    return y\n'
 OPTIONS = 'compiler_options={"xla_disable_hlo_passes": "cse"}'
@@ -46,7 +47,9 @@ WITHOUT_CSE, DONATING = DisablePasses(("cse",)), Donate(("x",))
 def spelled(text, change=WITHOUT_CSE, is_a_script=False, unit=(), **jit):
     """`# jit` marks the line of the measured `jit`, and `# ran` each line that a script was seen to call it from."""
     run = context({}, "fix").run
-    run.header.source |= {"name": "workload", "kind": "script" if is_a_script else "function"}
+    run.header.source = (
+        Workload("script", argv=["model.py"]) if is_a_script else Workload("function", "model.py", "workload")
+    )
     marked = {mark: [n for n, line in enumerate(text.split("\n"), 1) if mark in line] for mark in ("# jit", "# ran")}
     site = {"file": "model.py", "end_column": None, "is_shared": False, "is_nested": False}
     site |= {"callers": [("model.py", line) for line in marked["# ran"]], **jit}

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DUMPS, ROOT, execute, in_namespace, lacking, recorded_on_a_gpu, require, run
+from support import DUMPS, ROOT, execute, in_namespace, kept_run, lacking, recorded_on_a_gpu, require, run
 
 import hloprobe
 
@@ -54,7 +54,7 @@ def visit(browser):
 
 @pytest.fixture
 def report():
-    shutil.copytree(ROOT / "tests/data/run-format-1", "run")
+    shutil.copytree(kept_run("run-format-1"), "run")
     run("report", "run")
     return "run/report.html"
 
@@ -125,7 +125,7 @@ def test_after_back_the_menu_names_what_is_shown(visit, report):
 
 
 def test_the_patch_that_is_copied_applies_and_runs(visit):
-    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    shutil.copytree(kept_run("run-format-3"), "run")
     run_ = hloprobe.load("run")
     [source] = json.loads(Path("run/sources.json").read_text()).values()
     Path("trig_broadcast.py").write_text(source)
@@ -232,7 +232,7 @@ def test_a_gpu_runs_report_shows_both_clocks(visit):
 
 
 def test_the_profile_links_its_flames_to_lines_with_their_costs(visit):
-    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    shutil.copytree(kept_run("run-format-3"), "run")
     run("report", "run")
     page = visit("run/report.html")
     page.locator(".flame > a", has_text="fn:13").click()

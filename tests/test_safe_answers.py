@@ -22,9 +22,9 @@ from support import (
     workload,
 )
 
-from hloprobe.analysis.repair.fixes import patches
-from hloprobe.analysis.study import Study
+from hloprobe.commands.fix.spellings import patches
 from hloprobe.run.folder import RunFolder
+from hloprobe.study.study import Study
 
 pytestmark = pytest.mark.slow
 

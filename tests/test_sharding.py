@@ -4,13 +4,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from fake_executor import UNIT, Script
 from scripted import context
 from support import WORKLOADS, document, error, interpreter, line_of, workload
 
-from hloprobe.analysis.answer import answer
-from hloprobe.analysis.study import Study
-from hloprobe.execute.fake import UNIT, Script
 from hloprobe.run.records import Profile, Round, Samples
+from hloprobe.study.study import Study
+from hloprobe.study.summary import Summary
 
 
 @pytest.mark.jax
@@ -58,5 +58,5 @@ def test_a_device_lags_only_if_it_does_in_every_profile(slowest, expected):
         work = {name: 0.008 if name == device else 0.002 for name in "abcd"}
         profiles = [Profile("baseline", UNIT, name, {"k": k, "s": 0.01 - k}, 0.0) for name, k in work.items()]
         run.add_round(Round("fake", [Samples("baseline", UNIT, "fake", [0.01], [0])], profiles))
-    findings = answer(Study(run)).breakdown.findings
+    findings = Summary(Study(run)).breakdown.findings
     assert [(finding.rule, round(finding.share, 2)) for finding in findings] == [(rule, 0.6) for rule in expected]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, WORKLOADS, error, interpreter, run
+from support import WORKLOADS, error, interpreter, kept_run, run
 
 import hloprobe
 from hloprobe.run.secrets import shareable_command, without_large_constants
@@ -82,7 +82,7 @@ def test_the_weights_of_an_hlo_file_are_not_shared():
 
 
 def test_the_variables_of_an_older_run_are_not_shared():
-    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    shutil.copytree(kept_run("run-format-3"), "run")
     manifest = json.loads((path := Path("run/captures/0/capture.json")).read_text())
     path.write_text(json.dumps(manifest | {"env": {"NVIDIA_API_KEY": "MADEUP", "JAX_ENABLE_X64": "1"}}))
     run("strip", "run", "-o", "copy")
@@ -118,7 +118,7 @@ def test_only_large_constants_are_left_out(text, shared):
 
 
 def test_only_our_own_output_is_overwritten():
-    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    shutil.copytree(kept_run("run-format-3"), "run")
     np.savez("data.npz", images=np.ones(3))
     for name in ("thesis.html", "settings.csv"):
         Path(name).write_text("years of work")
@@ -135,7 +135,7 @@ def test_only_our_own_output_is_overwritten():
 
 
 def test_taps_are_not_loaded_from_where_another_persons_run_points():
-    shutil.copytree(ROOT / "tests/data/run-format-3", "run")
+    shutil.copytree(kept_run("run-format-3"), "run")
     np.savez("private.npz", key=np.ones(1))
     taps = {
         "path": str(Path("private.npz").absolute()),

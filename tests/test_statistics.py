@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hloprobe.analysis.verdicts.statistics import interval, judge, log_ratio
 from hloprobe.policy import ALPHA_PER_LOOK, MAX_ROUNDS, MIN_ROUNDS
+from hloprobe.verdicts.statistics import interval, judge, log_ratio
 from hloprobe.worker.outputs import compare
 
 

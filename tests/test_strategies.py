@@ -4,16 +4,16 @@ import math
 from dataclasses import replace
 
 import pytest
+from fake_executor import Script, new_run
 from scripted import around, context, finished, shown
 
 from hloprobe import policy
-from hloprobe.analysis.verdicts.gate import Gate
+from hloprobe.commands.check.gate import Gate
+from hloprobe.commands.check.strategy import check_time
+from hloprobe.commands.compare.strategy import compare
 from hloprobe.dump.logs import PassRecord
-from hloprobe.execute.fake import Script, new_run
+from hloprobe.race.context import Context
 from hloprobe.run.records import Objective, Options
-from hloprobe.strategies.check import check_time
-from hloprobe.strategies.compare import compare
-from hloprobe.strategies.context import Context
 
 TWO = "ENTRY e {{ p = f32[9] parameter(0)\n hot = f32[9] {}(p)\n cold = f32[9] {}(hot) }}"
 BASE = Script(hlo=TWO.format("sine", "negate"), kernel_ms={"hot": 9.9, "cold": 0.1})
@@ -34,7 +34,7 @@ def test_not_faster_takes_fewer_rounds_than_the_same():
     script = {"even": Script(around(10, 0.06))}
     one_sided, named = finished(context(script)), finished(context(script, disable=("even",)))
     assert (one_sided.executor.rounds_of["even"], named.executor.rounds_of["even"]) == (7, 16)
-    assert shown(one_sided)["summary"] == "No pass gains more than 10% in run time."
+    assert shown(one_sided)["summary"] == "No gain found: it takes 10.0 ms a call. No setting can gain more than 10%."
     assert shown(named)["rows"]["even"]["verdict"] == "same"
 
 
@@ -70,7 +70,7 @@ def test_a_setting_that_changes_little_or_nothing_gets_neither_code_nor_rounds()
     }
     assert found["max_gain"] == pytest.approx(1 / 0.99)
     assert found["rows"]["little"]["speedup"] is None
-    assert "1 setting changes under 2% of the time, by an estimate" in found["summary"]
+    assert "1 that changed too little to gain, by an estimate" in found["summary"]
 
 
 @pytest.mark.parametrize(
@@ -101,10 +101,7 @@ def test_a_budget_leaves_settings_out_says_so_and_a_resumed_run_finishes_them():
     found = shown(swept)
     assert [row["status"] for row in found["settings"]] == ["timed"] * 3 + ["not-run"] * 3
     assert (found["max_gain"], found["next"]) == (None, "hloprobe sweep run --resume")
-    assert found["summary"] == (
-        "Of the 3 that were judged, no pass makes it run faster."
-        " 3 settings were not run: resume with `hloprobe sweep run --resume`."
-    )
+    assert "3 settings need more time. No other setting gains anything." in found["summary"]
     assert swept.executor.now() < 20
     swept.run.header.options = Options()
     assert shown(finished(Context.of(swept.run, swept.executor)))["max_gain"] == 1
@@ -124,7 +121,7 @@ def test_passes_that_cannot_be_disabled_go_last_and_fold_into_one_line():
     swept.executor.needed_passes = {"layout"}
     text = shown(finished(swept))["text"]
     assert [setting.name for setting in swept.run.header.settings] == ["baseline", "cse", "wrapper", "layout"]
-    assert "cannot be disabled: wrapper, layout" in text
+    assert "Not timed: 2 that XLA cannot do without." in text
     assert (text.count("layout"), "crashed" in text) == (1, False)
 
 
@@ -134,10 +131,10 @@ def test_a_setting_with_other_outputs_is_timed_only_if_it_may_win():
     assert "but it changes the outputs" in shown(swept)["summary"]
 
 
-def test_a_scripts_time_is_labelled_a_total():
+def test_a_scripts_time_is_for_one_call():
     text = shown(finished(context({"cse": Script()}, calls=48)))["text"]
-    assert text.startswith("jit_fn on cpu (jax 1): 480 ms in total, for 48 calls of 10.0 ms.")
-    assert "total time" in text
+    assert text.startswith("No gain found: it takes 10.0 ms a call.")
+    assert "480" not in text
 
 
 @pytest.mark.parametrize(
@@ -164,7 +161,7 @@ def test_compare_pins_down_a_loss_as_it_does_a_win():
     found = shown(finished(both, compare))
     [row] = found["settings"]
     assert (row["verdict"], row["interval"][1] / row["speedup"] <= 1.25) == ("slower", True)
-    assert "] slower than jax 1" in found["summary"]
+    assert "x slower than jax 1" in found["summary"]
 
 
 def searched(script_of, **options):
@@ -195,7 +192,7 @@ def test_a_gain_in_compile_time_is_named_whether_or_not_there_was_time_to_confir
         return Script(compile_seconds=0.4 if "a" in setting.disabled else 16)
 
     found = searched(script_of, objective=Objective.COMPILE_TIME, budget=budget)
-    assert found["summary"].startswith("Disabling `a` compiles 40.0x")
+    assert "Disabling `a` compiles 40.0x" in found["summary"]
     assert ("in one compile each" not in found["summary"], bool(found["best"])) == (is_confirmed, is_confirmed)
 
 

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, WORKLOADS, document, error, line_of, run, verdicts, workload
+from support import EXAMPLES, WORKLOADS, document, error, line_of, not_replayed, run, verdicts, workload
 
 from hloprobe.run.folder import RunFolder
 
@@ -154,7 +154,9 @@ def test_a_setting_that_hangs_times_out():
     def fn(x):
         return jax.pure_callback(wait, jax.ShapeDtypeStruct(x.shape, x.dtype), x)
     """
-    assert verdicts(document("sweep", workload(body), "--env", "HANG=1", "--timeout", "6")) == {"HANG=1": "timeout"}
+    assert verdicts(document("sweep", workload(body), "--env", "HANG=1", "--timeout", "6", *not_replayed())) == {
+        "HANG=1": "timeout"
+    }
 
 
 KINDS = {
@@ -227,7 +229,7 @@ def test_a_budget_stops_a_slow_compile_and_leaves_it_for_later():
     # A callback makes each setting import the workload as it compiles.
     body = "def fn(x): return jax.pure_callback(np.asarray, jax.ShapeDtypeStruct(x.shape, x.dtype), x)"
     path = workload(body, before="import time\ntime.sleep(int(os.environ.get('WAIT', 0)))")
-    found = document("sweep", path, "--env", "WAIT=50", "--budget", "15")
+    found = document("sweep", path, "--env", "WAIT=50", "--budget", "15", *not_replayed())
     assert verdicts(found) == {"WAIT=50": "inconclusive"}
     assert any("budget ran out" in warning for warning in found["warnings"])
 

@@ -1,32 +1,68 @@
 """One function for each command that compiles. Each takes a path, a function and its arguments, or a script."""
 
+import inspect
 import os
 import sys
 import warnings
 import zipfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from hloprobe.api import checking, comparing, inspecting, linting, measuring, profiling, requests
-from hloprobe.api.checking import Check
+from hloprobe.api import checks, profiles
+from hloprobe.api.checks import Check
 from hloprobe.api.findings import Findings
-from hloprobe.api.profiling import Profile
-from hloprobe.api.requests import Workload, request_for
-from hloprobe.api.runs import Run, load
-from hloprobe.api.views import PathLike
+from hloprobe.api.profiles import Profile
+from hloprobe.api.runs import Run, load, try_report
+from hloprobe.commands.compare import sides
+from hloprobe.commands.lint import collect
+from hloprobe.commands.measure import measured
+from hloprobe.commands.run_result import RunResult
+from hloprobe.driver import inspecting, requests
+from hloprobe.driver.open_run import Request
+from hloprobe.driver.requests import Given, request_for
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import workloads
-from hloprobe.execute.opening import Request
 from hloprobe.progress import Say, Terminal, say_nothing
-from hloprobe.run import is_run
+from hloprobe.run import PathLike, is_run
 from hloprobe.run.folder import check_may_replace
 from hloprobe.run.records import Objective, Options
 
+# What the arguments that several functions share mean. Each function's docstring ends with those that it has.
+_SHARED_ARGUMENTS = {
+    "workload": "A function, or the path of a workload file, an HLO file, a SavedModel or an earlier run.",
+    "args": "The function's arguments, as a tuple.",
+    "script": 'A command to run once in place of a workload, such as ["python", "train.py"].',
+    "cuts": 'Places for a barrier, such as "model.py:12".',
+    "target": 'A device that is not here to compile for, such as "h100". Nothing is then timed.',
+    "python": "The interpreter that runs the workload. It need not have hloprobe.",
+    "module": "The one module to take from a script or a dump, or a SavedModel's signature.",
+    "inputs": "An .npz file with the arguments of an HLO file or a SavedModel.",
+    "tolerance": "The relative error allowed in outputs. By default it depends on their type.",
+    "min_effect": "The smallest difference in speed that is of interest, as a fraction.",
+    "timeout": "The limit for one compile or call, in seconds.",
+    "budget": "The limit for the whole command, in seconds.",
+    "output": "The run's folder. By default it is a new one in hloprobe-runs.",
+    "resume": "Whether to finish a run that was stopped.",
+    "rerun": "Whether a script may run more than once.",
+    "progress": "Whether to print progress on standard error.",
+}
+_PASSED_ON = ("target", "output", "resume", "module", "inputs", "args")
+Function = TypeVar("Function", bound=Callable[..., object])
 
+
+def _documented(function: Function) -> Function:
+    """Adds the shared arguments to the `Args` that end a function's docstring."""
+    shared = (name for name in inspect.signature(function).parameters if name in _SHARED_ARGUMENTS)
+    lines = (f"\n    {name}: {_SHARED_ARGUMENTS[name]}" for name in shared)
+    function.__doc__ = inspect.cleandoc(function.__doc__ or "") + "".join(lines)
+    return function
+
+
+@_documented
 def profile(
-    workload: Workload = None,
+    workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
     script: Sequence[str] = (),
@@ -41,31 +77,27 @@ def profile(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Profile:
-    """Time, memory and compile time by line, with findings. It also reads a run, or a dump with its `trace`."""
+    """Shows a program's time, memory and compile time by source line, with findings. It compiles once.
+
+    Example:
+        hloprobe.profile(step, (params, batch)).lines
+
+    Args:
+        trace: For a dump of HLO as the workload: its .xplane.pb or trace.json.gz.
+    """
+    keywords = dict(locals())
     if workload and not callable(workload) and not (resume or inputs or script):
         if is_run(Path(workload)):
             return Profile.of_run(load(workload))
         given = inspecting.Input(os.fspath(workload), target, _text(python), module)
-        if found := profiling.of_dump(given, None if trace is None else Path(trace)):
+        if found := profiles.of_dump(given, None if trace is None else Path(trace)):
             return found
-    request = request_for(
-        "profile",
-        workload,
-        script,
-        Options(timeout=timeout),
-        _one(python),
-        target,
-        output,
-        resume,
-        module,
-        inputs,
-        args,
-    )
-    return Profile.of_run(_measured(request, rerun, progress), is_new=True)
+    return Profile.of_run(_measured(_request("profile", keywords), progress), is_new=True)
 
 
+@_documented
 def sweep(
-    workload: Workload = None,
+    workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
     script: Sequence[str] = (),
@@ -93,38 +125,35 @@ def sweep(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
-    """Times the workload under each setting, and names the fusion that regressed.
+    """Times a program under each setting, and names the fusion that is slower than it need be.
 
-    Each item of `disable`, `flags`, `cuts`, `bind`, `donate`, `threads` and `env` is one setting, and "a,b" disables
-    two passes together. With none of them, every pass that changes the program is disabled in turn.
+    Each item of a list below is one setting. With none, every pass that changes the program is disabled in turn.
+
+    Example:
+        hloprobe.sweep("model.py", disable=["fusion", "algsimp,cse"]).settings
+
+    Args:
+        disable: Passes to turn off. "a,b" turns off two together.
+        flags: XLA flags, such as "--xla_cpu_enable_fast_math=true".
+        bind: Arguments to make constants.
+        donate: Arguments that outputs may overwrite.
+        threads: Numbers of cores.
+        env: Environment variables, as "NAME=VALUE".
+        search: Whether to look for the smallest combination with the best result.
+        objective: What the search looks for: "time", "compile-time" or "memory".
+        explain_outputs: Whether to also say if the baseline is right, as `numerics` does.
+        scheduler: The address of a Dask cluster to run the settings on.
     """
     objective = "compile-time" if objective in ("compile", "compile time", "compile_time") else objective
     if objective not in list(Objective):
         raise HloprobeError(f"--objective is `{objective}`. Pick one of: {', '.join(Objective)}.")
-    options = Options(
-        disable=_listed(disable),
-        flags=_listed(flags),
-        cuts=_listed(cuts),
-        bind=_listed(bind),
-        donate=_listed(donate),
-        threads=tuple(threads),
-        env=_listed(env),
-        tolerance=tolerance,
-        min_effect=min_effect,
-        timeout=timeout,
-        budget=budget,
-        search=search,
-        objective=Objective(objective),
-        explain_outputs=explain_outputs,
-    )
-    request = request_for(
-        "sweep", workload, script, options, _one(python), target, output, resume, module, inputs, args
-    )
-    return _measured(replace(request, scheduler=scheduler), rerun, progress)
+    objective = Objective(objective)
+    return _measured(_request("sweep", locals()), progress)
 
 
+@_documented
 def fix(
-    workload: Workload = None,
+    workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
     script: Sequence[str] = (),
@@ -143,15 +172,22 @@ def fix(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
-    """Searches cuts, passes, flags and donations for speed. A script's patch is measured only with `rerun`."""
-    limits: dict[str, Any] = {"tolerance": tolerance, "min_effect": min_effect, "timeout": timeout, "budget": budget}
-    options = Options(cuts=_listed(cuts), flags=_listed(flags), **limits)
-    request = request_for("fix", workload, script, options, _one(python), target, output, resume, module, inputs, args)
-    return _measured(request, rerun, progress)
+    """Searches barriers, passes, flags and donations for speed, and writes the best as a patch.
+
+    With `cuts`, it tries only those. A script's patch is measured only with `rerun`.
+
+    Example:
+        print(hloprobe.fix("model.py").patch)
+
+    Args:
+        flags: XLA flags to try as well, even if they loosen arithmetic.
+    """
+    return _measured(_request("fix", locals()), progress)
 
 
+@_documented
 def numerics(
-    workload: Workload = None,
+    workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
     script: Sequence[str] = (),
@@ -169,7 +205,16 @@ def numerics(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
-    """Holds the compiled program against its ops run one by one, and saves the values that `taps` name."""
+    """Finds the op, line and pass where a result goes wrong, by holding the program against its ops run one by one.
+
+    Example:
+        hloprobe.numerics(step, (params, batch), taps=["model.py:30"]).taps
+
+    Args:
+        taps: Lines or scopes whose values to save.
+        save: The .npz file for them. By default it is in the run.
+        step: In a loop, the step to save, from 0. By default it is the last.
+    """
     file = None if save is None else Path(save).absolute()
     if not taps and (file or step is not None):
         raise HloprobeError("--save and --step go with --tap FILE:LINE, which says what to save.")
@@ -177,17 +222,13 @@ def numerics(
         raise HloprobeError(f"Cannot write {save}. Give --save a file in a folder that exists.")
     if file:
         check_may_replace(file, _holds_taps)
-    tapping: dict[str, Any] = {"taps": _listed(taps), "tap_step": step, "tap_file": file and str(file)}
-    options = Options(tolerance=tolerance, timeout=timeout, budget=budget, **tapping)
-    request = request_for(
-        "numerics", workload, script, options, _one(python), None, output, resume, module, inputs, args
-    )
-    return _measured(request, rerun, progress)
+    return _measured(_request("numerics", locals() | {"tap_step": step, "tap_file": file and str(file)}), progress)
 
 
+@_documented
 def compare(
-    workload: Workload = None,
-    other: Workload | Sequence[Any] = None,
+    workload: Given = None,
+    other: Given | Sequence[Any] = None,
     args: Sequence[Any] | None = None,
     *,
     script: Sequence[str] = (),
@@ -207,48 +248,54 @@ def compare(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
-    """Times two programs, as compare(old, new, args); or one under two `revisions`, `jax` releases or `pythons`."""
+    """Times two programs, or one under two revisions, releases or interpreters, and names what changed.
+
+    Example:
+        hloprobe.compare(old_step, new_step, (params, batch))
+
+    Args:
+        other: The second function or file.
+        revisions: Two git revisions, or one to hold against the work tree.
+        share: Untracked files that a revision may use in place, without a copy.
+        jax: Two releases of JAX, which are installed into your cache folder.
+        bisect: Whether to find the first slow release between those two.
+        pythons: Two interpreters.
+    """
+    keywords, pythons = dict(locals()), pythons or ()
     if not (other is None or callable(other) or isinstance(other, str | os.PathLike)):
         raise HloprobeError("Give both functions, then their arguments: compare(old, new, (x, y)).")
-    options = Options(tolerance=tolerance, min_effect=min_effect, timeout=timeout, budget=budget)
 
-    def of(side: Workload, command: Sequence[str]) -> Request:
+    def of(side: Given, command: Sequence[str]) -> Request:
         if other and not callable(side) and side and workloads.is_a_script(Path(side)):
             command, side = [os.fspath(side)], None
-        return request_for("compare", side, command, options, pythons, None, output, resume, module, inputs, args)
+        return _request("compare", keywords | {"workload": side, "script": command})
 
     request = of(workload, script)
     ways = [other, revisions, jax, len(pythons) > 1]
     if request.source and (sum(map(bool, ways)) != 1 or len(pythons) > 2 or (bisect and not jax)):
-        raise HloprobeError(comparing.USAGE)
+        raise HloprobeError(sides.USAGE)
     if share and not revisions:
         raise HloprobeError("--share goes with --rev. It names what a revision may use in place, without a copy.")
     if jax:
-        request.may_rerun = rerun
-        return _reported(
-            comparing.between_releases(_with_command(request, progress), list(_listed(jax)), bisect, _say(progress)),
-            progress,
-        )
+        return _reported(sides.between_releases(request, list(_listed(jax)), bisect, _say(progress)), progress)
     if revisions:
-        with comparing.between_revisions(request, list(_listed(revisions)), list(_listed(share))) as in_copies:
-            return _measured(in_copies, rerun, progress)
+        with sides.between_revisions(request, list(_listed(revisions)), list(_listed(share))) as in_copies:
+            return _measured(in_copies, progress)
     if other and request.source and (second := of(other, ()).source):
-        sides = [workload, other]
         names = [
-            source["name"] if callable(side) else str(side)
-            for side, source in zip(sides, (request.source, second), strict=True)
+            str(source.name if callable(side) else side)
+            for side, source in ((workload, request.source), (other, second))
         ]
         names = names if names[0] != names[1] else [f"the first {names[0]}", f"the second {names[1]}"]
-        request = replace(
-            request, source=request.source | {"label": names[0]}, other_source=second | {"label": names[1]}
-        )
+        request.source, request.other_source = request.source.replace(label=names[0]), second.replace(label=names[1])
         if callable(workload) and callable(other):
             request.in_process = requests.capturing_here([workload, other], args or ())
-    return _measured(request, rerun, progress)
+    return _measured(request, progress)
 
 
+@_documented
 def lint(
-    workload: Workload = None,
+    workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
     script: Sequence[str] = (),
@@ -260,16 +307,25 @@ def lint(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Findings:
-    """What the compiler left on the table, and the ops that `allow` does not list. Nothing is timed."""
+    """Lists the known mistakes in a compiled program. Nothing is timed.
+
+    Example:
+        hloprobe.lint(step, (params, batch)).findings
+
+    Args:
+        allow: A file that lists the ops that your target supports.
+        stage: Where that list applies. By default it is before optimization.
+    """
     if not (workload or script):
         raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
     path, function = ("", (workload, args)) if callable(workload) else (os.fspath(workload or ""), None)
     given = inspecting.Input(path, target, _text(python), module, script, function, rerun)
-    return Findings(*linting.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
+    return Findings(*collect.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
 
 
+@_documented
 def check(
-    workload: Workload,
+    workload: Given,
     args: Sequence[Any] | None = None,
     *,
     against: PathLike | Run,
@@ -280,10 +336,19 @@ def check(
     budget: float | None = None,
     progress: bool | Terminal = True,
 ) -> Check:
-    """Whether fusion decisions have got worse since an earlier run, or a limit is passed."""
-    request = request_for("check", workload, [], Options(budget=budget), _one(python), module=module, args=args)
+    """Says whether a program has got worse since an earlier run. A limit that cannot be checked fails.
+
+    Example:
+        assert hloprobe.check("model.py", against="reference", max_slowdown=1.2).passed
+
+    Args:
+        against: A run of the program as it should be.
+        max_slowdown: The ratio of times to allow. Both programs are timed here.
+        max_memory_growth: The ratio of temporary memory to allow.
+    """
+    request = _request("check", locals())
     earlier = against.path if isinstance(against, Run) else Path(against)
-    return checking.check(request, earlier, max_slowdown, max_memory_growth, _say(progress))
+    return checks.check(request, earlier, max_slowdown, max_memory_growth, _say(progress))
 
 
 def _holds_taps(path: Path) -> bool:
@@ -295,20 +360,29 @@ def _holds_taps(path: Path) -> bool:
     return all(f"{name}_reference" in names or name.removesuffix("_reference") in names - {name} for name in names)
 
 
-def _measured(request: Request, rerun: bool, progress: bool | Terminal) -> Run:
-    request = replace(request, may_rerun=rerun)
-    return _reported(measuring.measured(_with_command(request, progress), _say(progress)), progress)
+def _request(command: str, keywords: dict[str, Any]) -> Request:
+    """Makes a request of a function's own arguments, which have the names of the options."""
+    named = {field.name: keywords[field.name] for field in fields(Options) if field.name in keywords}
+    values: dict[str, Any] = {name: _listed(v) if getattr(Options, name) == () else v for name, v in named.items()}
+    options = Options(**values)
+    passed_on = {name: keywords[name] for name in _PASSED_ON if name in keywords}
+    pythons = keywords.get("pythons") or list(filter(None, [keywords.get("python")]))
+    request = request_for(command, keywords["workload"], keywords.get("script") or (), options, pythons, **passed_on)
+    request.may_rerun, request.scheduler = bool(keywords.get("rerun")), keywords.get("scheduler")
+    request.command = progress.command if isinstance(progress := keywords["progress"], Terminal) else []
+    return request
 
 
-def _reported(run: Run, progress: bool | Terminal) -> Run:
+def _measured(request: Request, progress: bool | Terminal) -> Run:
+    return _reported(measured(request, _say(progress)), progress)
+
+
+def _reported(result: RunResult, progress: bool | Terminal) -> Run:
     """The command line prints its answer first, and then writes the report itself."""
-    if not isinstance(progress, Terminal) and (note := measuring.try_report(run)[1]):
+    run = Run(result)
+    if not isinstance(progress, Terminal) and (note := try_report(run)[1]):
         warnings.warn(note, stacklevel=4)
     return run
-
-
-def _with_command(request: Request, progress: bool | Terminal) -> Request:
-    return replace(request, command=progress.command) if isinstance(progress, Terminal) else request
 
 
 def _say(progress: bool | Terminal) -> Say:
@@ -319,12 +393,8 @@ def _printing(text: str, keep: bool = False) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _listed(given: Sequence[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _one(python: PathLike | None) -> list[PathLike]:
-    return [python] if python else []
+def _listed(given: Sequence[Any] | None) -> tuple[Any, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
 
 
 def _text(path: PathLike | None) -> str | None:

@@ -8,14 +8,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.dump_diff import DumpDiff, diff_opened
-from hloprobe.analysis.dumps import Opened, add_profile
 from hloprobe.api import views
 from hloprobe.api.dumps import Dump, Hlo, opened
 from hloprobe.api.runs import Run
-from hloprobe.api.views import CHANGE_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
+from hloprobe.api.views import CHANGE_COLUMNS, Culprit, Tables, flat_change, frame
+from hloprobe.commands.inspect import diff_output
 from hloprobe.dump.profile import read_events
-from hloprobe.report import charts, documents, rows
+from hloprobe.render import charts
+from hloprobe.render.blocks import Answer, Table
+from hloprobe.run import PathLike
+from hloprobe.study import rows
+from hloprobe.study.dump_diff import DumpDiff, diff_opened
+from hloprobe.study.opened_modules import Opened, add_profile
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,7 +32,16 @@ def diff(
     *,
     profiles: tuple[PathLike, PathLike] | None = None,
 ) -> Diff:
-    """Matches kernels by the work that they do. With kernel times on both sides, it also names culprits."""
+    """Matches two programs' kernels by the work that they do. With times on both sides, it also names culprits.
+
+    Example:
+        hloprobe.diff("slow-dump", "fast-dump").changes
+
+    Args:
+        before: An HLO file, a dump folder, a run or "RUN:SETTING"; or what reading one of those gave.
+        after: The same, for the other side.
+        profiles: Each side's .xplane.pb or trace.json.gz.
+    """
     sides = [_opened(before), _opened(after)]
     for side, profile in zip(sides, profiles or (), strict=False):
         add_profile(side, read_events(Path(profile)), os.fspath(profile))
@@ -36,6 +49,12 @@ def diff(
 
 
 class Diff(Tables):
+    """How the kernels of two programs differ.
+
+    Example:
+        hloprobe.diff("slow-dump", "fast-dump").report("diff.html")
+    """
+
     _TABLES = ("changes",)
 
     def __init__(self, found: DumpDiff) -> None:
@@ -52,7 +71,7 @@ class Diff(Tables):
 
     def plot(self) -> Figure:
         """A waterfall of the measured times; without times, the number of changes of each kind."""
-        from hloprobe.report import plots
+        from hloprobe.render import plots
 
         timed = [module for module in self._document["modules"] if module["before"]["ms"] and module["after"]["ms"]]
         if not timed:
@@ -63,30 +82,29 @@ class Diff(Tables):
 
     def report(self, path: PathLike) -> Path:
         """Writes the HTML report."""
-        from hloprobe.report import html
+        from hloprobe.render import page
 
-        html.write_page(Path(path), html.diff_page(self._found, []))
+        page.write_page(Path(path), page.diff_page(self._found, self._document, []))
         return Path(path)
 
     def to_dict(self) -> dict[str, Any]:
         """What `hloprobe diff --json` prints."""
-        return documents.diff_document(self._found)
+        return diff_output.diff_document(self._found)
 
     @cached_property
     def _document(self) -> dict[str, Any]:
         return self.to_dict()
 
     def __repr__(self) -> str:
-        return " ".join(documents.diff_headline(self._found))
+        return " ".join(diff_output.diff_headline(self._found))
 
     def _repr_html_(self) -> str:
-        from hloprobe.report import html, terminal_dumps
+        from hloprobe.render import page
 
         body = [
-            [c["module"], c["description"], "; ".join(terminal_dumps.change_facts(c))]
-            for c in self._document["changes"][:20]
+            [c["module"], c["description"], "; ".join(rows.change_facts(c))] for c in self._document["changes"][:20]
         ]
-        return html.fragment([repr(self)], [(["module", "change", ""], body)])
+        return page.fragment(Answer(repr(self), [[Table(["module", "change", ""], body)]]))
 
 
 def _opened(side: PathLike | Hlo | Dump | Run) -> Opened:

@@ -10,50 +10,48 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hloprobe.analysis.dumps import Entry, Opened, add_profile
-from hloprobe.analysis.wording import count, some
-from hloprobe.api.inspecting import Input, lasting
-from hloprobe.api.views import KERNEL_COLUMNS, PathLike, Svg, Tables, frame
+from hloprobe.api.views import KERNEL_COLUMNS, Svg, Tables, frame
+from hloprobe.commands.inspect import show_output
+from hloprobe.driver.inspecting import Input, open_with_files_kept
 from hloprobe.dump.profile import read_events
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo import printer
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.progress import say_nothing
-from hloprobe.report import documents, rows, showing
+from hloprobe.render.blocks import Answer, Table
+from hloprobe.run import PathLike
+from hloprobe.study import rows
+from hloprobe.study.opened_modules import Entry, Opened, add_profile
+from hloprobe.wording import count, some
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 _INSTRUCTION_COLUMNS = (
-    "module",
-    "computation",
-    "name",
-    "opcode",
-    "shape",
-    "layout",
-    "bytes",
-    "operands",
-    "op_name",
-    "source",
+    *("module", "computation", "name", "opcode", "shape"),
+    *("layout", "bytes", "operands", "op_name", "source"),
 )
 _PASS_COLUMNS = (
-    "module",
-    "step",
-    "name",
-    "pipeline",
-    "changed",
-    "instructions",
-    "instructions_added",
-    "fusions",
-    "fusions_added",
+    *("module", "step", "name", "pipeline", "changed"),
+    *("instructions", "instructions_added", "fusions", "fusions_added"),
 )
 
 
 def read_hlo(
     path: PathLike, *, module: str | None = None, stage: str | None = None, profile: PathLike | None = None
 ) -> Hlo:
-    """One module. `module` picks it where the file or folder holds several."""
+    """Reads one module of HLO.
+
+    Example:
+        hloprobe.read_hlo("dump", module="jit_step").kernels
+
+    Args:
+        path: An HLO file, a dump folder, a run, or "RUN:SETTING".
+        module: Its name or number, where the path holds several.
+        stage: "before", "final", a step's number, or a pass to look after.
+        profile: An .xplane.pb or trace.json.gz, which adds the kernels' times.
+    """
     dump = Dump(opened(path, stage, module, profile))
     if len(dump) > 1:
         raise HloprobeError(
@@ -64,12 +62,21 @@ def read_hlo(
 
 
 def read_dump(path: PathLike, *, stage: str | None = None, profile: PathLike | None = None) -> Dump:
-    """Every module of a dump folder or file. `profile` is an .xplane.pb or trace.json.gz that adds kernel times."""
+    """Reads every module of a dump.
+
+    Example:
+        hloprobe.read_dump("dump").modules
+
+    Args:
+        path: A dump folder or its archive, an HLO file, or a run.
+        stage: "before", "final", a step's number, or a pass to look after.
+        profile: An .xplane.pb or trace.json.gz, which adds the kernels' times.
+    """
     return Dump(opened(path, stage, None, profile))
 
 
 def opened(path: PathLike, stage: str | None, module: str | None, profile: PathLike | None) -> Opened:
-    found = lasting(Input(os.fspath(path), module=module), say_nothing, stage)
+    found = open_with_files_kept(Input(os.fspath(path), module=module), say_nothing, stage)
     if profile is not None:
         add_profile(found, read_events(Path(profile)), os.fspath(profile))
     return found
@@ -110,13 +117,13 @@ class Hlo(Tables):
 
     def graph(self, kernel: str) -> Svg:
         """The ops of one kernel, drawn."""
-        from hloprobe.report.graphs import graph_svg
+        from hloprobe.render.graphs import graph_svg
 
         return Svg(graph_svg(self._entry.program, [find_kernel([self._entry], kernel)[0][1]]))
 
     def plot(self) -> Figure:
         """The costliest kernels: by measured time, or else by XLA's estimate, or else by bytes written."""
-        from hloprobe.report import plots
+        from hloprobe.render import plots
 
         top = self.kernels.head(15)
         labels = {
@@ -136,11 +143,11 @@ class Hlo(Tables):
         )
 
     def _repr_html_(self) -> str:
-        from hloprobe.report import html
+        from hloprobe.render import page
 
         program = self._entry.program
         top = [rows.kernel_row(program, kernel) for kernel in rows.costliest_first(program)[:10]]
-        return html.fragment([repr(self)], [showing.kernel_cells(top)])
+        return page.fragment(Answer(repr(self), [[Table(*show_output.kernel_cells(top))]]))
 
 
 class Dump(Tables):
@@ -160,7 +167,7 @@ class Dump(Tables):
 
     @cached_property
     def modules(self) -> pd.DataFrame:
-        own = (showing.module_row(entry, limit=0) for entry in self._opened.entries)
+        own = (show_output.module_row(entry, limit=0) for entry in self._opened.entries)
         return frame(own, ("number", "name", "stage", "instructions", "fusions", "ms"))
 
     @cached_property
@@ -177,11 +184,11 @@ class Dump(Tables):
     @cached_property
     def passes(self) -> pd.DataFrame:
         """One row for each dumped stage of each module."""
-        return frame(documents.timeline_rows(self._opened.entries, self._opened.problems), _PASS_COLUMNS)
+        return frame(rows.timeline_rows(self._opened.entries, self._opened.problems), _PASS_COLUMNS)
 
     def plot(self) -> Figure:
         """The largest modules."""
-        from hloprobe.report import plots
+        from hloprobe.render import plots
 
         top = self.modules.nlargest(15, "instructions")
         return plots.bars(list(zip(top["name"], top["instructions"], strict=True)), "instructions")
@@ -206,13 +213,15 @@ class Dump(Tables):
         return f"{self._opened.label}: {count(len(self), 'module')}"
 
     def _repr_html_(self) -> str:
-        from hloprobe.report import html
+        from hloprobe.render import page
 
         body = [
             [e.name, e.stage.name, e.program.module.instruction_count, e.program.module.fusion_count]
             for e in self._opened.entries[:30]
         ]
-        return html.fragment([repr(self), *self.errors], [(["module", "stage", "instructions", "fusions"], body)])
+        return page.fragment(
+            Answer(repr(self), [self.errors, [Table(["module", "stage", "instructions", "fusions"], body)]])
+        )
 
 
 def _instruction_rows(entry: Entry) -> Iterator[rows.Row]:

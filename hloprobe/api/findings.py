@@ -6,16 +6,25 @@ import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.lint.findings import Finding
 from hloprobe.api.views import Tables, findings_frame
-from hloprobe.report.profile_documents import cost_text, finding_row
-from hloprobe.report.terminal_advice import lint_text
+from hloprobe.commands.paragraphs import finding_paragraphs
+from hloprobe.render.blocks import Answer
+from hloprobe.render.terminal import answer_lines
+from hloprobe.study.findings.finding import Finding
+from hloprobe.study.profile_rows import finding_row
+from hloprobe.wording import count
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Findings(Tables):
+    """What `lint` found. Printing it gives each finding with its remedy.
+
+    Example:
+        assert hloprobe.lint("model.py", allow="ops.txt").passed
+    """
+
     _TABLES = ("findings",)
 
     def __init__(self, findings: list[Finding], notes: list[str]) -> None:
@@ -35,11 +44,15 @@ class Findings(Tables):
         return copy.deepcopy({"findings": self._rows, "warnings": self.warnings})
 
     def __repr__(self) -> str:
-        return "\n".join(lint_text(self._rows, self.warnings))
+        return "\n".join(answer_lines(self._answer))
 
     def _repr_html_(self) -> str:
-        from hloprobe.report import html
+        from hloprobe.render import page
 
-        body = [[", ".join(row["source"]), row["message"], cost_text(row), row["remedy"]] for row in self._rows]
-        said = self.warnings if self._rows else ["No findings.", *self.warnings]
-        return html.fragment(said, [(["line", "finding", "cost", "remedy"], body)])
+        return page.fragment(self._answer)
+
+    @property
+    def _answer(self) -> Answer:
+        paragraphs = finding_paragraphs(None, self._rows, "WORKLOAD")
+        lead = f"{count(len(paragraphs), 'finding')}; nothing was timed." if paragraphs else "No findings."
+        return Answer(lead, [*paragraphs], notes=self.warnings)

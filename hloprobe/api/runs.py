@@ -3,56 +3,64 @@
 from __future__ import annotations
 
 import copy
+import logging
 import operator
 import os
+import shlex
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hloprobe.analysis.answer import Answer, answer
-from hloprobe.analysis.dumps import open_modules
-from hloprobe.analysis.study import Study
 from hloprobe.api import views
 from hloprobe.api.dumps import Dump, Hlo, read_hlo
-from hloprobe.api.views import CHANGE_COLUMNS, KERNEL_COLUMNS, Culprit, PathLike, Tables, flat_change, frame
+from hloprobe.api.views import CHANGE_COLUMNS, KERNEL_COLUMNS, Culprit, Tables, flat_change, frame
+from hloprobe.commands.run_result import RunResult
 from hloprobe.errors import HloprobeError
-from hloprobe.report import documents, phrases, rows
-from hloprobe.report.headline import headline
-from hloprobe.report.run_documents import run_document
+from hloprobe.render.terminal import answer_lines
+from hloprobe.run import PathLike
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE
 from hloprobe.run.secrets import without_secrets
+from hloprobe.study import rows
+from hloprobe.study.opened_modules import open_modules
+from hloprobe.study.setting_rows import run_passes
+from hloprobe.study.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
 _SETTING_COLUMNS = (
-    *("name", "disabled", "flags", "verdict", "speedup", "low", "high", "ms", "rounds"),
-    *(
-        "compile_seconds",
-        "temp_bytes",
-        "page_faults",
-        "output_error",
-        "message",
-        "status",
-        "max_gain",
-        "clock",
-        "device_ms",
-    ),
+    *("name", "disabled", "flags", "verdict", "speedup", "low", "high", "ms", "rounds", "compile_seconds"),
+    *("temp_bytes", "page_faults", "output_error", "message", "status", "max_gain", "clock", "device_ms"),
 )
+_log = logging.getLogger(__name__)
 
 
 def load(path: PathLike) -> Run:
-    """Opens a run folder, finished or not. It needs neither JAX nor the device."""
-    return Run(Study(RunFolder(Path(path).expanduser())))
+    """Opens a run, finished or not. It needs neither JAX nor the device, and executes nothing from the run.
+
+    Example:
+        hloprobe.load("hloprobe-runs/model-1").settings
+
+    Args:
+        path: The run's folder.
+    """
+    return Run(RunResult(Study(RunFolder(Path(path).expanduser()))))
 
 
 class Run(Tables):
-    _TABLES = ("settings", "samples", "kernels", "instructions", "changes", "passes")
+    """What `sweep`, `fix`, `numerics` or `compare` measured. Printing it gives the answer.
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    Example:
+        run = hloprobe.sweep("model.py")
+        run.settings.query("verdict == 'faster'")
+    """
+
+    _TABLES = ("settings", "samples", "kernels", "instructions", "changes", "passes", "outputs")
+
+    def __init__(self, result: RunResult) -> None:
+        self._result, self._study = result, result.summary.study
 
     @property
     def path(self) -> Path:
@@ -65,7 +73,7 @@ class Run(Tables):
     @property
     def culprits(self) -> list[Culprit]:
         """Worst first."""
-        return views.culprits(map(rows.culprit_row, self._answer.culprits))
+        return views.culprits(map(rows.culprit_row, self._result.summary.culprits))
 
     @property
     def patch(self) -> str | None:
@@ -159,18 +167,18 @@ class Run(Tables):
 
     @cached_property
     def passes(self) -> pd.DataFrame:
-        return frame(documents.run_passes(self._study), ("name", "changed", "runs", "seconds"))
+        return frame(run_passes(self._study), ("name", "changed", "runs", "seconds"))
 
     def hlo(self, setting: str = BASELINE, *, module: str | None = None, stage: str | None = None) -> Hlo:
         return read_hlo(f"{os.fspath(self.path)}:{setting}", module=module, stage=stage)
 
     def plot(self, setting: str | None = None) -> Figure:
         """Every setting's speed-up; or, for one setting, where its time went."""
-        from hloprobe.report import charts, html, plots
+        from hloprobe.render import charts, page, plots
 
-        settings = html.setting_rows(self._answer, self._document)
+        settings = page.setting_rows(self._result.summary, self._document)
         if setting is None:
-            return plots.speedups(settings, html.round_ratios(self._study), self._study.run.header.options.min_effect)
+            return plots.speedups(settings, page.round_ratios(self._study), self._study.run.header.options.min_effect)
         row = next((row for row in settings if row["name"] == setting and row["remainder_ms"] is not None), None)
         if row is None:
             timed = ", ".join(row["name"] for row in settings if row["remainder_ms"] is not None)
@@ -179,40 +187,43 @@ class Run(Tables):
 
     def report(self, path: PathLike | None = None, *, source: bool = True) -> Path:
         """Writes the HTML report, into the run unless a path is given. `source=False` leaves the user's code out."""
-        from hloprobe.report import html
+        from hloprobe.render import page
 
         target = self.path / "report.html" if path is None else Path(path)
         target = target / "report.html" if target.is_dir() else target
         shown = self._without_secrets(source)
-        html.write_page(target, html.run_page(shown._answer, shown._document, source))
+        page.write_page(target, page.run_page(shown.summary, shown.answer, shown.document))
         return target
 
-    def _without_secrets(self, with_source: bool) -> Run:
-        """Returns itself where the page would be the same, since an answer takes time to work out."""
+    def _without_secrets(self, with_source: bool) -> RunResult:
+        """Returns its own result where the page would be the same, since a result takes time to work out."""
         ours, shared = self._study.run, without_secrets(self._study.run, with_source)
         shown = ((r.results, r.rounds, r.sources, [c.recompiled for c in r.captures.values()]) for r in (ours, shared))
-        return self if operator.eq(*shown) else Run(Study(shared))
+        return self._result if operator.eq(*shown) else RunResult(Study(shared))
 
     def to_dict(self) -> dict[str, Any]:
         """What the command printed with --json."""
         return copy.deepcopy(self._document)
 
-    @cached_property
-    def _answer(self) -> Answer:
-        return answer(self._study)
-
-    @cached_property
+    @property
     def _document(self) -> dict[str, Any]:
-        return run_document(self._answer)
+        return self._result.document
 
     def __repr__(self) -> str:
-        return " ".join(headline(self._answer))
+        return "\n".join(answer_lines(self._result.answer))
 
     def _repr_html_(self) -> str:
-        from hloprobe.report import html
+        from hloprobe.render import page
 
-        min_effect = self._study.run.header.options.min_effect
-        changed = (s for s in self._answer.standings if s.outcome.verdict != "identical")
-        body = [[s.outcome.name, phrases.verdict(s, min_effect), phrases.speedup(s.outcome)] for s in changed]
-        said = [*headline(self._answer), *self._document.get("advice", ()), *self._document["warnings"]]
-        return html.fragment(said, [(["setting", "verdict", "speed-up"], body)])
+        return page.fragment(self._result.answer)
+
+
+def try_report(run: Run) -> tuple[Path | None, str | None]:
+    """Returns the report's path, or else a note. Whatever goes wrong in drawing it, the measurements stand."""
+    try:
+        return run.report(), None
+    except Exception as error:
+        _log.debug("the report failed", exc_info=True)
+        why = str(error) if isinstance(error, HloprobeError) else f"{type(error).__name__}: {error}."
+        again = f"hloprobe report {shlex.quote(str(run.path))}"
+        return None, f"The report was not written. {why} The answer does not depend on it; `{again}` tries again."

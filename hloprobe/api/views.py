@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from hloprobe.report.rows import Row
+from hloprobe.run import PathLike
 from hloprobe.run.folder import check_may_replace, first_bytes, write_whole
+from hloprobe.study.rows import Row
 
 if TYPE_CHECKING:
     import pandas as pd
 
-PathLike = str | os.PathLike[str]
 
 KERNEL_COLUMNS = (
     *("module", "name", "kind", "code", "ops", "shape", "runs", "bytes_read", "bytes_written"),

@@ -8,6 +8,7 @@ from hloprobe.cli import output as out
 
 
 def check(
+    context: typer.Context,
     workload: Annotated[str, typer.Argument(help="As for `sweep`.", show_default=False)],
     against: Annotated[Path, typer.Option(metavar="RUN", help="A run of the workload as it should be.")],
     max_slowdown: Annotated[
@@ -24,19 +25,7 @@ def check(
     verbose: shared.Verbose = False,
 ) -> None:
     """For CI: exit 1 if fusion decisions got worse, or a limit is passed or cannot be checked. Prints Markdown."""
-    from hloprobe.api import commands
-
-    with out.terminal(verbose) as terminal:
-        found = commands.check(
-            workload,
-            against=against,
-            max_slowdown=max_slowdown,
-            max_memory_growth=max_memory_growth,
-            python=python,
-            module=module,
-            budget=budget,
-            progress=terminal,
-        )
+    found = out.call("check", **locals())
     out.emit(found.to_dict(), json, lambda: [repr(found)])
     if not found.passed:
         raise typer.Exit(1)

@@ -12,9 +12,9 @@ def compare(
     other: Annotated[
         str | None, typer.Argument(help="A second workload or script, such as your edit.", show_default=False)
     ] = None,
-    rev: Annotated[
+    revisions: Annotated[
         list[str] | None,
-        typer.Option(metavar="REVISION", help="A git revision: twice, or once for it against the work tree."),
+        typer.Option("--rev", metavar="REVISION", help="A git revision: twice, or once for it against the work tree."),
     ] = None,
     share: Annotated[
         list[str] | None,
@@ -27,9 +27,9 @@ def compare(
     bisect: Annotated[
         bool, typer.Option("--bisect", help="With --jax: find the first slow release, and what undoes the loss there.")
     ] = False,
-    python: Annotated[
+    pythons: Annotated[
         list[str] | None,
-        typer.Option(metavar="PATH", help="Give it twice: the baseline's interpreter, then the other."),
+        typer.Option("--python", metavar="PATH", help="Give it twice: the baseline's interpreter, then the other."),
     ] = None,
     module: shared.Module = None,
     inputs: shared.Inputs = None,
@@ -47,27 +47,4 @@ def compare(
 
     The first is the baseline. For a script: hloprobe compare --rev main -- python train.py ARGS
     """
-    from hloprobe.api import commands
-
-    with out.terminal(verbose) as terminal:
-        run = commands.compare(
-            workload,
-            other,
-            script=context.obj,
-            revisions=rev or (),
-            share=share or (),
-            jax=jax or (),
-            pythons=python or (),
-            bisect=bisect,
-            module=module,
-            inputs=inputs,
-            min_effect=min_effect,
-            tolerance=tolerance,
-            timeout=timeout,
-            budget=budget,
-            output=output,
-            resume=resume,
-            rerun=rerun,
-            progress=terminal,
-        )
-    out.answer(run, json)
+    out.measure("compare", locals())

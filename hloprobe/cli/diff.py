@@ -30,9 +30,9 @@ def diff(
     json: shared.Json = False,
 ) -> None:
     """Show how the kernels of two programs differ; with profiles, name the culprit."""
-    from hloprobe.analysis.dump_diff import diff_opened
     from hloprobe.api.dumps import opened
-    from hloprobe.report import documents, terminal_dumps
+    from hloprobe.commands.inspect import diff_output
+    from hloprobe.study.dump_diff import diff_opened
 
     stages: list[str | None] = [*stage] if stage else [None]
     if len(stages) > 2 or (after is None and len(stages) != 2):
@@ -48,11 +48,11 @@ def diff(
     for side, own in zip(sides, stages, strict=False) if len(stages) == 2 else ():
         side.label += f" at {own}"
     found = diff_opened(*sides)
-    document = documents.diff_document(found)
+    document = diff_output.diff_document(found)
     if html:
-        from hloprobe.report.html import diff_page, write_page
+        from hloprobe.render.page import diff_page, write_page
 
-        write_page(html, diff_page(found, shared.command_line()))
+        write_page(html, diff_page(found, document, shared.command_line()))
         document["report"] = str(html)
     out.warn(sides[0].warnings + sides[1].warnings)
-    out.emit(document, json, lambda: terminal_dumps.diff_text(document, found.culprits, None if show_all else ROWS))
+    out.emit(document, json, lambda: diff_output.diff_text(document, found.culprits, None if show_all else ROWS))

@@ -6,9 +6,9 @@ from hloprobe.cli import output as out
 
 def doctor(python: shared.Python = None, json: shared.Json = False) -> None:
     """Say what an environment can do, and what to install for the rest."""
+    from hloprobe.commands.inspect.doctor import examine
     from hloprobe.execute import workloads
-    from hloprobe.execute.doctor import examine
-    from hloprobe.report.text import table
+    from hloprobe.render.text import table
 
     interpreter = workloads.interpreter(python)
     version, abilities = examine(interpreter)

@@ -9,10 +9,12 @@ from hloprobe.cli import output as out
 def fix(
     context: typer.Context,
     workload: shared.Workload = None,
-    cut: shared.Cut = None,
-    flag: Annotated[
+    cuts: shared.Cut = None,
+    flags: Annotated[
         list[str] | None,
-        typer.Option(metavar="XLA_FLAG", help="Also try this flag, even if it loosens arithmetic. Repeatable."),
+        typer.Option(
+            "--flag", metavar="XLA_FLAG", help="Also try this flag, even if it loosens arithmetic. Repeatable."
+        ),
     ] = None,
     target: shared.Target = None,
     python: shared.Python = None,
@@ -33,25 +35,4 @@ def fix(
     Given a sweep's run in place of a workload, it adds to that run, or to a copy in -o.
     With --cut, only those cuts are tried. Your files are never changed.
     """
-    from hloprobe.api import commands
-
-    with out.terminal(verbose) as terminal:
-        run = commands.fix(
-            workload,
-            script=context.obj,
-            cuts=cut or (),
-            flags=flag or (),
-            target=target,
-            python=python,
-            module=module,
-            inputs=inputs,
-            min_effect=min_effect,
-            tolerance=tolerance,
-            timeout=timeout,
-            budget=budget,
-            output=output,
-            resume=resume,
-            rerun=rerun,
-            progress=terminal,
-        )
-    out.answer(run, json)
+    out.measure("fix", locals())

@@ -9,7 +9,7 @@ from hloprobe.cli import output as out
 
 def lint(
     context: typer.Context,
-    subject: Annotated[
+    workload: Annotated[
         str, typer.Argument(help="A workload, an HLO file, a dump folder or a run.", show_default=False)
     ] = "",
     allow: Annotated[
@@ -29,20 +29,7 @@ def lint(
 
     For an unmodified script: hloprobe lint -- python train.py ARGS
     """
-    from hloprobe.api import commands
-
-    with out.terminal() as terminal:
-        found = commands.lint(
-            subject,
-            script=context.obj,
-            allow=allow,
-            stage=stage,
-            target=target,
-            python=python,
-            module=module,
-            rerun=rerun,
-            progress=terminal,
-        )
+    found = out.call("lint", **locals())
     out.emit(found.to_dict(), json, lambda: [repr(found)])
     if not found.passed:
         raise typer.Exit(1)

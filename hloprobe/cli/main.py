@@ -7,19 +7,18 @@ from typing import Annotated
 import typer
 
 from hloprobe.cli import output
+from hloprobe.driver.table import COMMANDS
 from hloprobe.errors import HloprobeError, remedy_for
-
-TAKE_A_SCRIPT = ("profile", "sweep", "fix", "numerics", "compare", "lint")
-COMMANDS = (*TAKE_A_SCRIPT, "why", "passes", "show", "diff", "report", "strip", "trust", "repro", "check", "doctor")
 
 
 def main() -> None:
     arguments = sys.argv[1:]
+    asked = COMMANDS.get(arguments[0]) if arguments else None
     # What follows `--` is the user's script with its own options, and is not ours to parse.
-    at = arguments.index("--") if "--" in arguments and arguments[0] in TAKE_A_SCRIPT else len(arguments)
+    at = arguments.index("--") if "--" in arguments and asked and asked.takes_a_script else len(arguments)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_top)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+    for name in [asked.name] if asked else COMMANDS:
         app.command()(getattr(importlib.import_module(f"hloprobe.cli.{name}"), name))
     try:
         app(arguments[:at], prog_name="hloprobe", obj=arguments[at + 1 :])

@@ -10,9 +10,11 @@ from hloprobe.cli import output as out
 def numerics(
     context: typer.Context,
     workload: shared.Workload = None,
-    tap: Annotated[
+    taps: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE:LINE", help="Save the values that leave this line, or this scope. Repeatable."),
+        typer.Option(
+            "--tap", metavar="FILE:LINE", help="Save the values that leave this line, or this scope. Repeatable."
+        ),
     ] = None,
     save: Annotated[Path | None, typer.Option(metavar="FILE.npz", help="Where to. Default: RUN/taps.npz.")] = None,
     step: Annotated[
@@ -35,24 +37,4 @@ def numerics(
     It holds the compiled program against the same ops run one by one, and in float64.
     For a script or a test, even one that fails: hloprobe numerics -- pytest test_model.py
     """
-    from hloprobe.api import commands
-
-    with out.terminal(verbose) as terminal:
-        run = commands.numerics(
-            workload,
-            script=context.obj,
-            taps=tap or (),
-            save=save,
-            step=step,
-            python=python,
-            module=module,
-            inputs=inputs,
-            tolerance=tolerance,
-            timeout=timeout,
-            budget=budget,
-            output=output,
-            resume=resume,
-            rerun=rerun,
-            progress=terminal,
-        )
-    out.answer(run, json)
+    out.measure("numerics", locals())

@@ -16,7 +16,7 @@ Workload = Annotated[str | None, typer.Argument(help=_WORKLOAD, show_default=Fal
 Subject = Annotated[str, typer.Argument(help="A workload, an HLO file, a dump folder or a run.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Verbose = Annotated[
-    bool, typer.Option("--verbose", "-v", help="Log each worker, its flags, and the ratios so far, to standard error.")
+    bool, typer.Option("--verbose", "-v", help="Add the details to the answer, and log each worker to standard error.")
 ]
 All = Annotated[bool, typer.Option("--all", help="List everything, not only the largest.")]
 Output = Annotated[

@@ -6,18 +6,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import typer
+
+from hloprobe.driver.table import COMMANDS
 from hloprobe.errors import HloprobeError
 from hloprobe.progress import Say, Terminal
-from hloprobe.report.text import harmless
+from hloprobe.render.text import harmless
 
 if TYPE_CHECKING:
     from hloprobe.api.runs import Run
 
 _STYLES = {
-    r"(?m)(?<=  )faster\b|^Fix: .*|^  Proven": "bold blue",
-    r"(?<=  )(slower|failed|timeout)\b": "red",
-    r"(?m)(?<=  )differs\b|^Note:": "yellow",
-    r"(?m)^(Regressed|Verdict): .*": "bold",
+    r"\A.*": "bold",
+    r"[\d.]+x faster\b": "bold blue",
+    r"[\d.]+x slower\b|(?<=  )(failed|timeout)\b": "red",
+    r"(?m)its outputs differ|^Note:": "yellow",
 }
 
 
@@ -53,23 +56,31 @@ def warn(lines: Iterable[str]) -> None:
         print(harmless(line), file=sys.stderr, flush=True)
 
 
-def answer(run: "Run", as_json: bool) -> None:
+def call(command: str, context: typer.Context, json: bool, verbose: bool = False, **keywords: Any) -> Any:
+    """Calls a command's function. Its options have the names of that function's keywords."""
+    from hloprobe.api import commands
+
+    script = {"script": context.obj} if COMMANDS[command].takes_a_script else {}
+    with progress(verbose) as say:
+        return getattr(commands, command)(**keywords, **script, progress=Terminal(say, ["hloprobe", *sys.argv[1:]]))
+
+
+def measure(command: str, options: dict[str, Any]) -> None:
+    """Runs a command that keeps a run, and prints its answer."""
+    answer(call(command, **options), options["json"], options["verbose"])
+
+
+def answer(run: "Run", as_json: bool, verbose: bool) -> None:
     """Prints a run's answer, and then writes its report."""
-    from hloprobe.api.measuring import try_report
-    from hloprobe.report import terminal_runs
+    from hloprobe.api.runs import try_report
+    from hloprobe.render.terminal import answer_lines
 
     document = run.to_dict()
     if not as_json:  # The JSON waits, since it says whether there is a report.
-        emit(document, False, lambda: terminal_runs.run_text(run._answer, document))
+        emit(document, False, lambda: answer_lines(run._result.answer, verbose))
     report, note = try_report(run)
     document |= {"report": report and str(report), "warnings": document["warnings"] + ([note] if note else [])}
     emit(document, as_json, lambda: [f"Note: {note}" if note else f"Report: {report}"])
-
-
-@contextmanager
-def terminal(verbose: bool = False) -> Iterator[Terminal]:
-    with progress(verbose) as say:
-        yield Terminal(say, ["hloprobe", *sys.argv[1:]])
 
 
 @contextmanager

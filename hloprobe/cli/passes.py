@@ -5,6 +5,8 @@ import typer
 from hloprobe.cli import options as shared
 from hloprobe.cli import output as out
 from hloprobe.errors import HloprobeError
+from hloprobe.study import rows
+from hloprobe.study.setting_rows import run_passes
 
 
 def passes(
@@ -22,25 +24,23 @@ def passes(
     json: shared.Json = False,
 ) -> None:
     """List the passes that ran and what each did."""
-    from hloprobe.analysis.passes import timeline
-    from hloprobe.analysis.profile.breakdown import Breakdown
-    from hloprobe.api import inspecting
-    from hloprobe.report import documents, terminal_dumps, terminal_profile, text
+    from hloprobe.commands.inspect import passes_output
+    from hloprobe.driver import inspecting
+    from hloprobe.program import timeline
+    from hloprobe.render import text
 
     given = inspecting.Input(subject, target, python, module)
     with out.progress() as say, inspecting.inspected(given, say) as found:
         entries, problems = found.opened.entries, found.opened.problems
-        steps = documents.timeline_rows(entries, problems)
+        steps = rows.timeline_rows(entries, problems)
         life = [
             {"module": entry.name, "step": event.step, "pass": event.name, "what": event.what}
             for entry in (entries if follow else ())
             for event in timeline.follow_name(entry.dumped, (follow or "").lstrip("%"), [])
         ]
-        listed = documents.run_passes(found.study) if found.study else documents.dump_passes(steps)
+        listed = run_passes(found.study) if found.study else passes_output.dump_passes(steps)
         beyond = (
-            terminal_profile.compile_paragraphs(Breakdown(found.opened, found.study))
-            if found.study and not (json or follow)
-            else []
+            passes_output.compile_paragraphs(found.opened, found.study) if found.study and not (json or follow) else []
         )
     if follow and not life:
         raise HloprobeError(
@@ -53,8 +53,8 @@ def passes(
                 ["module", "after", follow], [[event["module"], event["pass"], event["what"]] for event in life]
             )
         if found.study is None:
-            return terminal_dumps.timeline_text(steps)
-        return text.joined([terminal_dumps.passes_text(listed, show_all), *beyond])
+            return passes_output.timeline_text(steps)
+        return text.joined([passes_output.passes_text(listed, show_all), *beyond])
 
     out.warn(found.opened.warnings)
     out.emit(

@@ -10,8 +10,8 @@ from hloprobe.cli import output as out
 def profile(
     context: typer.Context,
     workload: shared.Workload = None,
-    profile: Annotated[
-        Path | None, typer.Option(metavar="TRACE", help="For a dump: its .xplane.pb or trace.json.gz.")
+    trace: Annotated[
+        Path | None, typer.Option("--profile", metavar="TRACE", help="For a dump: its .xplane.pb or trace.json.gz.")
     ] = None,
     target: shared.Target = None,
     python: shared.Python = None,
@@ -29,23 +29,9 @@ def profile(
     It also reads a run, or a dump. `sweep` and `fix` can go on from the run that it writes.
     For an unmodified script: hloprobe profile -- python train.py ARGS
     """
-    from hloprobe.api import commands
+    found = out.call("profile", **locals())
+    if found._is_new:
+        return out.answer(found.run, json, verbose)
+    from hloprobe.render.terminal import answer_lines
 
-    with out.terminal(verbose) as terminal:
-        found = commands.profile(
-            workload,
-            script=context.obj,
-            trace=profile,
-            target=target,
-            python=python,
-            module=module,
-            inputs=inputs,
-            timeout=timeout,
-            output=output,
-            resume=resume,
-            rerun=rerun,
-            progress=terminal,
-        )
-    if found.run and found._is_new:
-        return out.answer(found.run, json)
-    return out.emit(found.to_dict(), json, lambda: [repr(found)])
+    return out.emit(found.to_dict(), json, lambda: answer_lines(found._answer, verbose))

@@ -21,7 +21,7 @@ def repro(
 
     It holds none of your data, unless you add --with-data.
     """
-    from hloprobe.api.reproducing import write_reproducer
+    from hloprobe.commands.repro.write import write_reproducer
 
     with out.progress() as say:
         document = write_reproducer(run, output, python, with_data, say)

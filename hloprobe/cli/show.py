@@ -25,15 +25,15 @@ def show(
     json: shared.Json = False,
 ) -> None:
     """Show the modules and kernels of HLO, of a dump, or of a profile."""
-    from hloprobe.analysis.dumps import add_profile
-    from hloprobe.api import inspecting
+    from hloprobe.commands.inspect import show_output
+    from hloprobe.driver import inspecting
     from hloprobe.dump.profile import all_kernel_times, is_trace, read_events
-    from hloprobe.report import showing
+    from hloprobe.study.opened_modules import add_profile
 
     limit = None if show_all else ROWS
     if is_trace(Path(subject)):
-        traced = showing.trace_document(all_kernel_times(read_events(Path(subject))))
-        return out.emit(traced, json, lambda: showing.trace_text(traced, limit))
+        traced = show_output.trace_document(all_kernel_times(read_events(Path(subject))))
+        return out.emit(traced, json, lambda: show_output.trace_text(traced, limit))
     given = inspecting.Input(subject, module=module)
     stage = stage or ("before" if ops and given.needs_compiling else None)
     with out.progress() as say, inspecting.inspected(given, say, stage) as found:
@@ -41,7 +41,7 @@ def show(
     if profile:
         add_profile(opened, read_events(profile), str(profile))
     out.warn(opened.warnings)
-    document = showing.show_document(opened, None if json else limit)
+    document = show_output.show_document(opened, None if json else limit)
     if kernel:
         from hloprobe.api.dumps import find_kernel
         from hloprobe.hlo.printer import kernel_text
@@ -56,11 +56,11 @@ def show(
         ]
         return out.emit(document | {"hlo": "\n\n".join(texts)}, json, lambda: ["\n\n".join(texts)])
     if ops:
-        from hloprobe.analysis.lint import operators
-        from hloprobe.report.terminal_advice import ops_text
+        from hloprobe.commands.inspect.show_output import inventory_text
+        from hloprobe.commands.lint import operators
 
         for row, entry in zip(document["modules"], opened.entries, strict=True):
             row["ops"] = list(map(asdict, operators.inventory(entry.program)))
             row["expansions"] = list(map(asdict, operators.expansions(entry.program, found.sources)))
-        return out.emit(document, json, lambda: ops_text(document["modules"]))
-    return out.emit(document, json, lambda: showing.show_text(document, limit))
+        return out.emit(document, json, lambda: inventory_text(document["modules"]))
+    return out.emit(document, json, lambda: show_output.show_text(document, limit))

@@ -17,8 +17,8 @@ def strip(
 
     The copy opens and reports, but cannot be measured further.
     """
-    from hloprobe.analysis.wording import size
     from hloprobe.run import stripping
+    from hloprobe.wording import size
 
     stripping.strip(run, output, with_source=not no_source)
     before, after = (sum(p.stat().st_size for p in folder.rglob("*") if p.is_file()) for folder in (run, output))

@@ -18,10 +18,10 @@ def sweep(
             " --disable counts every run from 0, as XLA does, unlike --stage.",
         ),
     ] = None,
-    flag: Annotated[
-        list[str] | None, typer.Option(metavar="XLA_FLAG", help="A setting with this XLA flag. Repeatable.")
+    flags: Annotated[
+        list[str] | None, typer.Option("--flag", metavar="XLA_FLAG", help="A setting with this XLA flag. Repeatable.")
     ] = None,
-    cut: shared.Cut = None,
+    cuts: shared.Cut = None,
     bind: Annotated[
         list[str] | None, typer.Option(metavar="ARG[,ARG]", help="A setting with these arguments as constants.")
     ] = None,
@@ -65,37 +65,7 @@ def sweep(
     With no setting given, every pass that changes the program is disabled in turn.
     For an unmodified script: hloprobe sweep -- python train.py ARGS
     """
-    from hloprobe.api import commands
-
-    counts = [part.strip() for part in threads.split(",") if part.strip()]
+    options, counts = dict(locals()), [part.strip() for part in threads.split(",") if part.strip()]
     if not all(part.isdecimal() for part in counts):
         raise HloprobeError(f"--threads is `{threads}`. Give numbers of cores, as in --threads 1,2.")
-    with out.terminal(verbose) as terminal:
-        run = commands.sweep(
-            workload,
-            script=context.obj,
-            disable=disable or (),
-            flags=flag or (),
-            cuts=cut or (),
-            bind=bind or (),
-            donate=donate or (),
-            threads=list(map(int, counts)),
-            env=env or (),
-            search=search,
-            objective=objective,
-            explain_outputs=explain_outputs,
-            target=target,
-            python=python,
-            module=module,
-            inputs=inputs,
-            scheduler=scheduler,
-            min_effect=min_effect,
-            tolerance=tolerance,
-            timeout=timeout,
-            budget=budget,
-            output=output,
-            resume=resume,
-            rerun=rerun,
-            progress=terminal,
-        )
-    out.answer(run, json)
+    out.measure("sweep", options | {"threads": list(map(int, counts))})

@@ -15,9 +15,9 @@ def why(
     json: shared.Json = False,
 ) -> None:
     """Follow one line's ops through the passes, and quote why they fused or did not."""
-    from hloprobe.analysis.passes.why import why as stories
-    from hloprobe.api import inspecting
-    from hloprobe.report.terminal_advice import story_row, why_text
+    from hloprobe.commands.inspect.why import story_row, why_text
+    from hloprobe.commands.inspect.why import why as stories
+    from hloprobe.driver import inspecting
 
     with (
         out.progress() as say,

@@ -7,7 +7,8 @@ from hloprobe.dump.folder import DumpedModule
 from hloprobe.hlo.files import read_text
 
 # Old versions have both in the first.
-ASSIGNMENT, LIVE_RANGES = FILES = ("buffer-assignment.txt", "live-range.txt")
+ASSIGNMENT = "buffer-assignment.txt"
+FILES = (ASSIGNMENT, "live-range.txt")
 
 _STORAGE = re.compile(
     r"^allocation \d+:(?: 0x\w+,)? size (?P<bytes>\d+)(?P<marks>[^\n]*)"

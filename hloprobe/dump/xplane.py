@@ -18,17 +18,17 @@ class RawEvent(NamedTuple):
 
 def events(data: bytes) -> Iterator[RawEvent]:
     """Raises ValueError, IndexError or TypeError on anything else than a whole XSpace."""
-    for number, plane in _fields(data):
+    for number, plane in protobuf_fields(data):
         if number == 1:
-            yield from _plane(list(_fields(plane)))
+            yield from _plane(list(protobuf_fields(plane)))
 
 
 def _plane(fields: list[tuple[int, Any]]) -> Iterator[RawEvent]:
     name = _text(dict(fields).get(2, b""))
-    stat_names = {key: _text(dict(_fields(value)).get(2, b"")) for key, value in _entries(fields, 5)}
+    stat_names = {key: _text(dict(protobuf_fields(value)).get(2, b"")) for key, value in _entries(fields, 5)}
 
     def stat(message: bytes) -> tuple[str, Any]:
-        parts = dict(_fields(message))
+        parts = dict(protobuf_fields(message))
         value = (
             stat_names.get(parts[7]) if 7 in parts else _text(parts[5]) if 5 in parts else parts.get(3, parts.get(4))
         )
@@ -36,19 +36,19 @@ def _plane(fields: list[tuple[int, Any]]) -> Iterator[RawEvent]:
 
     kinds = {}
     for key, value in _entries(fields, 4):
-        described = list(_fields(value))
+        described = list(protobuf_fields(value))
         stats = dict(stat(part) for number, part in described if number == 5)
         stats["display_name"] = _text(dict(described).get(4, b""))
         kinds[key] = _text(dict(described).get(2, b"")), stats
     known: dict[bytes, tuple[str, Any]] = {}
-    lines = [list(_fields(line)) for number, line in fields if number == 3]
+    lines = [list(protobuf_fields(line)) for number, line in fields if number == 3]
     # Times since the epoch would leave a float no digits for microseconds.
     epoch = min((dict(line).get(3, 0) for line in lines), default=0)
     for line in lines:
         line_name, zero = _text(dict(line).get(2, b"")), (dict(line).get(3, 0) - epoch) / 1e9
         for event in (value for number, value in line if number == 4):
             own, scalars = {}, {}
-            for number, part in _fields(event):
+            for number, part in protobuf_fields(event):
                 if number == 4:
                     key_name, stat_value = known.get(part) or known.setdefault(part, stat(part))
                     own[key_name] = stat_value
@@ -62,11 +62,11 @@ def _plane(fields: list[tuple[int, Any]]) -> Iterator[RawEvent]:
 def _entries(fields: list[tuple[int, Any]], wanted: int) -> Iterator[tuple[int, bytes]]:
     for number, entry in fields:
         if number == wanted:
-            parts = dict(_fields(entry))
+            parts = dict(protobuf_fields(entry))
             yield parts.get(1, 0), parts.get(2, b"")
 
 
-def _fields(data: bytes) -> Iterator[tuple[int, Any]]:
+def protobuf_fields(data: bytes) -> Iterator[tuple[int, Any]]:
     at, end = 0, len(data)
     while at < end:
         key, at = (data[at], at + 1) if data[at] < 128 else _varint(data, at)

@@ -8,8 +8,8 @@ from hloprobe.dump.folder import as_filename
 from hloprobe.dump.logs import PassRecord
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import capturing
+from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.compiling import changing_passes, compile_setting
-from hloprobe.execute.room import Crowded
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.module import Frame
 from hloprobe.platforms import gpu
@@ -74,7 +74,7 @@ def _attempt(workers: Workers, only_once: bool) -> tuple[Result, list[str] | Non
         steps.append(lambda: changing.extend(changing_passes(workers, baseline)))
     try:
         list(workers.side_by_side(lambda step: step(), steps))
-    except Crowded as error:
+    except DeviceOutOfMemory as error:
         raise BaselineError(f"The baseline found no room on the device. Stop other work on it.\n\n{error}") from None
     assert results[0], "only a budget leaves a compile without a result"
     return results[0], changing if len(steps) > 1 else None

@@ -11,7 +11,6 @@ from typing import Any
 import msgspec
 
 from hloprobe import platforms, policy
-from hloprobe.analysis.wording import size
 from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import trust, workloads
 from hloprobe.execute.processes import WorkerFailed
@@ -20,6 +19,8 @@ from hloprobe.hlo.module import Frame
 from hloprobe.platforms import offline
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder
+from hloprobe.run.workload import Workload
+from hloprobe.wording import size
 from hloprobe.worker import messages
 
 MAX_SOURCE_BYTES = 1 << 20
@@ -40,7 +41,7 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
     _check_target(workers)
     for number, python in enumerate(run.header.pythons):
         if number not in run.captures:
-            workers.nursery(
+            workers.fork_server(
                 python, workloads.likely_framework(run.header.source), {}
             )  # Imports while the capture runs.
     for number, python in enumerate(run.header.pythons):
@@ -52,19 +53,19 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
                     f"{run.path} no longer holds its inputs, so it cannot be measured further. Start a new run."
                 )
             continue
-        if run.rounds or (source["kind"] == "object" and in_process is None):
+        if run.rounds or (source.kind == "object" and in_process is None):
             raise HloprobeError(f"{folder} has lost the captured program. Start a new run.")
-        say(
-            f"Capturing {source.get('label') or workloads.title(source)}", keep=True
-        )  # The workload's own prints follow.
+        say(f"Capturing {source.label or source.title}", keep=True)  # The workload's own prints follow.
         shutil.rmtree(folder, ignore_errors=True)
         manifest = (
-            in_process(source | _purpose(run), folder) if in_process else _in_worker(workers, python, source, folder)
+            in_process(source.as_dict() | workers.purpose, folder)
+            if in_process
+            else _in_worker(workers, python, source, folder)
         )
         if manifest["source"].get("compile_only") and run.has_device:
-            source["compile_only"] = True
+            source.compile_only = True
             run.note("The workload gives shapes in place of arrays, so it was compiled and not run.")
-        if source["kind"] == "object" and manifest["live"]:
+        if source.kind == "object" and manifest["live"]:
             raise HloprobeError(
                 f"This function cannot run in another process: {manifest['live']}."
                 " Put it in a workload file, and pass the path."
@@ -117,12 +118,12 @@ def _trust_capture(workers: Workers, number: int, sources: dict[str, str]) -> No
 def run_again_each_time(workers: Workers, failure: str) -> bool:
     """Falls back on running the user's code in each worker, where there is such code. Raises if that needs --rerun."""
     run = workers.run
-    if run.captures[0].live or run.header.source["kind"] not in ("function", "script") or not run.has_device:
+    if run.captures[0].live or not run.header.source.can_run_again or not run.has_device:
         return False
-    if workers.trust and not workers.trust.allows(trust.workload(run.manifest(0)["source"], run.header.directory)):
+    if workers.trust and not workers.trust.allows(trust.workload(run.workload(0), run.header.directory)):
         return False
     why = "it needs something that the script sets up"
-    if (run.header.source["kind"] == "script" or run.captures[0].calls_python) and not workers.may_rerun:
+    if (run.header.source.is_a_script or run.captures[0].calls_python) and not workers.may_rerun:
         raise BaselineError(
             f"The baseline failed when it was replayed by itself:\n\n{failure}\n\n"
             f"It may need something that your code sets up. {_RERUN_REMEDY}"
@@ -134,7 +135,7 @@ def run_again_each_time(workers: Workers, failure: str) -> bool:
 def _require_rerun(workers: Workers, why: str) -> None:
     if not workers.may_rerun:
         raise HloprobeError(
-            f"{workloads.title(workers.run.header.source)} cannot be replayed without your code, because {why}."
+            f"{workers.run.header.source.title} cannot be replayed without your code, because {why}."
             f" Nothing was run a second time.\n{_RERUN_REMEDY}"
         )
 
@@ -147,28 +148,19 @@ def _forecast(held: int) -> str:
     )
 
 
-def _check_revision(run: RunFolder, number: int, source: dict[str, Any]) -> None:
-    """Or a revision would be compared with itself, and look the same."""
+def _check_revision(run: RunFolder, number: int, source: Workload) -> None:
+    """Raises if a revision imported code from the work tree, since it would be compared with itself."""
     tables = (run.tags(number, unit.id) for unit in run.captures[number].units)
     files = {frame[0] for table in tables for op in table.values() for frame in op.frames}
-    work_tree = source.get("instead_of")
+    work_tree = source.instead_of
     stray = [
         file for file in files if work_tree and Path(file).is_relative_to(work_tree) and not Frame(file, 0).in_library
     ]
     if stray := [file for file in stray if not Path(file).is_relative_to(run.header.directory)]:
         raise HloprobeError(
-            f"{source['label']} imports {min(stray)} from your work tree, and not from that revision."
+            f"{source.label} imports {min(stray)} from your work tree, and not from that revision."
             " Take its folder off PYTHONPATH and out of any editable install, or compare two files."
         )
-
-
-def _purpose(run: RunFolder) -> dict[str, bool]:
-    kind = run.header.kind
-    return {
-        "accepts_shapes": kind in ("profile", "passes"),
-        "seeks_nan": kind == "numerics",
-        "may_fail": kind == "numerics" or run.header.options.explain_outputs,
-    }
 
 
 def _as_recorded(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -178,10 +170,10 @@ def _as_recorded(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def _check_target(workers: Workers) -> None:
     """Refuses a --target whose compiler is not installed."""
-    if not (target := workers.run.header.source.get("target")):
+    if not (target := workers.run.header.source.target):
         return
     for python in workers.run.header.pythons:
-        with workers.nursery(python, None, {}).spawn({}) as worker:
+        with workers.fork_server(python, None, {}).spawn({}) as worker:
             packages = worker.ask(messages.Describe(), START_UP_SECONDS).packages
         if command := offline.missing(target["platform"], packages):
             raise HloprobeError(
@@ -190,22 +182,22 @@ def _check_target(workers: Workers) -> None:
 
 
 def _in_worker(
-    workers: Workers, python: str, given: dict[str, Any], folder: Path, changes: dict[str, Any] | None = None
+    workers: Workers, python: str, given: Workload, folder: Path, changes: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     run, timeout = workers.run, workers.run.header.options.timeout
     if workers.trust:
         workers.trust.require([trust.workload(given, run.header.directory)])
-    source = workloads.for_worker(given, workers.scratch, run.note) | _purpose(run) | (changes or {})
+    source = workloads.for_worker(given, workers.scratch, run.note) | workers.purpose | (changes or {})
     # A training script may rightly take hours, and stopping it could cost a checkpoint.
-    usual = math.inf if source["kind"] == "script" else policy.BASELINE_LIMIT
+    usual = math.inf if given.is_a_script else policy.BASELINE_LIMIT
     limit = timeout + START_UP_SECONDS if timeout else usual
     # A fresh import, since the workload may set variables that importing the framework reads.
-    with workers.nursery(python, None, {}).spawn({}, is_first_run=not changes) as worker:
+    with workers.fork_server(python, None, {}).spawn({}, is_first_run=not changes) as worker:
         try:
             return worker.ask(messages.Capture(source, str(folder)), limit)
         except WorkerFailed as failure:
             workers.check_disk(str(failure))
-            raise BaselineError(f"{workloads.title(source)} failed with nothing disabled:\n\n{failure}") from None
+            raise BaselineError(f"{given.title} failed with nothing disabled:\n\n{failure}") from None
 
 
 def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:
@@ -218,9 +210,7 @@ def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:
     files.update(unit.jit.file for unit in run.captures[number].units if unit.jit)
     texts = {}
     for file in files:
-        if not Frame(file, 0).in_library and (
-            file.endswith((".py", ".pyw", ">")) or file == run.header.source.get("path")
-        ):
+        if not Frame(file, 0).in_library and (file.endswith((".py", ".pyw", ">")) or file == run.header.source.path):
             linecache.checkcache(file)
             texts[file] = "".join(linecache.getlines(file))  # Which also knows a notebook's cells.
     texts = {file: text for file, text in texts.items() if 0 < len(text) <= MAX_SOURCE_BYTES}

@@ -17,7 +17,6 @@ from typing import Any
 
 import msgspec
 
-from hloprobe.analysis.verdicts.outcomes import outcomes
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import autotuning
 from hloprobe.execute.baseline import compile_baseline
@@ -27,6 +26,7 @@ from hloprobe.execute.workers import Workers
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE, Result, Round, Setting
+from hloprobe.verdicts.outcomes import outcomes
 
 Files = dict[str, bytes]
 

@@ -5,12 +5,12 @@ import re
 import shutil
 from pathlib import Path
 
-from hloprobe.analysis.diff.pairing import stem
 from hloprobe.dump import buffers, decisions
 from hloprobe.dump.folder import FINAL, FIRST, DumpedModule, scan, short_name
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.processes import WorkerFailed
 from hloprobe.hlo.fingerprint import fingerprint
+from hloprobe.program.diff.pairing import stem
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import ModuleRecord, Setting, Status
 

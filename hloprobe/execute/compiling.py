@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from hloprobe import policy
-from hloprobe.analysis.wording import size
 from hloprobe.dump import decisions, logs
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import flags
@@ -21,6 +20,7 @@ from hloprobe.hlo.kernels import has_fixed_loops
 from hloprobe.interventions import Variable
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE, Result, Setting, Status
+from hloprobe.wording import size
 from hloprobe.worker import messages
 
 _log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ def compile_setting(
             failed = workers.failed(setting, worker, failure)
             return replace(result, status=failed.status, message=failed.message)
         if setting.is_baseline:
-            limits.baseline_compile, workers.room.baseline_memory = seconds, worker.memory
+            limits.baseline_compile, workers.capacity.baseline_memory = seconds, worker.memory
         if keep_worker:
             workers.kept = worker
             stack.pop_all()
@@ -144,10 +144,10 @@ def _compile(
 
 def _stay_within_memory(workers: Workers, baseline: Result) -> None:
     """A program that is too large to run is still worth reading."""
-    run, free = workers.run, workers.room.free_bytes
+    run, free = workers.run, workers.capacity.free_bytes
     # Not its arguments and outputs, which a donation would count twice.
     if run.has_device and not run.rounds and free is not None and (baseline.temp_bytes or 0) > free:
-        run.header.source["compile_only"] = True
+        run.header.source.compile_only = True
         run.note(
             f"The program needs {size(baseline.device_bytes or baseline.temp_bytes or 0)}, and {size(free)} are free,"
             " so it was compiled and not run."
@@ -188,7 +188,7 @@ def _judge_outputs(workers: Workers, worker: Worker, setting: Setting, folder: P
     if not policy.NEEDED_FOR_CORRECTNESS.isdisjoint(setting.disabled):
         return replace(outputs, accuracy=None)  # What differs then is never rounding.
     # A second process cannot have a device that takes one at a time, and another program has a reference of its own.
-    has_references = not (workers.room.takes_turns or run.header.other_source)
+    has_references = not (workers.capacity.takes_turns or run.header.other_source)
     is_explained = outputs.within or (outputs.accuracy and outputs.accuracy.is_within_noise)
     if has_references and outputs.is_steady and not is_explained:
         workers.references.add_results(folder)

@@ -6,10 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from hloprobe import policy
-from hloprobe.analysis.verdicts.bounds import alike_in_memory
 from hloprobe.execute.workers import Workers
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Setting
+from hloprobe.study.bounds import alike_in_memory
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def groups(
         alike_in_memory(results[s.name], results[BASELINE]) for s in sharing
     )
     winners = [setting for setting in sharing if has_larger and setting.name in confirming]
-    most = min(workers.room.on_host(), policy.MAX_SHARING) - 1
+    most = min(workers.capacity.on_host(), policy.MAX_SHARING) - 1
     shared = _split([setting for setting in sharing if setting not in winners], most) + _split(winners, most)
     alone = [setting for setting in settings if setting not in sharing and setting not in controls]
     return [Group(part, True) for part in shared] + (apart(workers, alone, controls) if settings else [Group([])])
@@ -48,7 +48,7 @@ def groups(
 
 def apart(workers: Workers, settings: Sequence[Setting], controls: Sequence[Setting] = ()) -> list[Group]:
     """Groups in which each setting has a process to itself."""
-    most = workers.room.for_timing([setting.name for setting in settings]) - 1 - len(controls)
+    most = workers.capacity.for_timing([setting.name for setting in settings]) - 1 - len(controls)
     return [Group(part, False, controls) for part in _split(settings, most)]
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from hloprobe.dump.folder import as_filename
 from hloprobe.execute import baseline, capturing, compiling, device_limits, profiling, regions, required_passes
+from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.protocol import NeedsCode, Work
-from hloprobe.execute.room import Crowded
 from hloprobe.execute.timing import Timer
 from hloprobe.execute.workers import Workers
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
@@ -29,7 +29,7 @@ class LocalExecutor:
     def compile(
         self, settings: Sequence[Setting], deadline: float, needs_code: NeedsCode | None = None
     ) -> Iterator[Result]:
-        pending, room = list(settings), self.workers.room
+        pending, capacity = list(settings), self.workers.capacity
         crowded: list[Setting] = []
         if pending:
             self.workers.references.prepare()
@@ -38,7 +38,7 @@ class LocalExecutor:
             try:
                 left = deadline - self.now()
                 result = compiling.compile_setting(self.workers, setting, left, needs_code) if left > 0 else None
-            except Crowded:
+            except DeviceOutOfMemory:
                 crowded.append(setting)
                 return None
             has_failed = result and result.status is Status.FAILED
@@ -48,14 +48,14 @@ class LocalExecutor:
             return result
 
         while pending:
-            at_once = min(room.for_compiling(), len(pending))
+            at_once = min(capacity.for_compiling(), len(pending))
             yield from filter(None, self.workers.side_by_side(compile_one, pending))
             pending, crowded = crowded, []
             if pending and at_once == 1:
-                room.note_too_large(pending)
+                capacity.note_too_large(pending)
                 return
             if pending:
-                room.shrink(at_once)
+                capacity.shrink(at_once)
 
     def changing_passes(self, settings: Sequence[Setting], deadline: float) -> dict[str, set[str]]:
         def discover(setting: Setting) -> tuple[str, set[str]]:

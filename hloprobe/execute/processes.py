@@ -29,7 +29,7 @@ folder, descriptor, *preload = sys.argv[1:]
 sys.path[:] = [entry for entry in sys.path if entry]
 spec = importlib.util.spec_from_file_location("hloprobe_worker", folder + "/__init__.py")
 sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-importlib.import_module("hloprobe_worker.nursery").main(int(descriptor), preload)
+importlib.import_module("hloprobe_worker.fork_server").main(int(descriptor), preload)
 """
 _WORKER_FOLDER = Path(__file__).resolve().parent.parent / "worker"
 _START_SECONDS = 300
@@ -53,14 +53,14 @@ class Abandoned(Exception):
     """The reply was no longer wanted, so the worker was ended."""
 
 
-class Nursery:
+class ForkServer:
     """One interpreter that forks workers. They all end when it is closed, or when this process dies."""
 
     def __init__(self, python: str, preload: list[str], env: dict[str, str], directory: str, scratch: Path) -> None:
         self._python, self._scratch, self._lock, self._ready = python, scratch, threading.Lock(), False
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_START_SECONDS)
-        self._log = scratch / f"nursery-{next(_numbers)}.log"
+        self._log = scratch / f"fork_server-{next(_numbers)}.log"
         with theirs, self._log.open("wb") as log:
             try:
                 self._process = subprocess.Popen(
@@ -119,8 +119,8 @@ class Nursery:
 
 
 class Worker:
-    def __init__(self, nursery: Nursery, pid: int, channel: socket.socket, log: Path) -> None:
-        self._nursery, self._pid, self._channel, self._log = nursery, pid, channel, log
+    def __init__(self, fork_server: ForkServer, pid: int, channel: socket.socket, log: Path) -> None:
+        self._fork_server, self._pid, self._channel, self._log = fork_server, pid, channel, log
         self._exit: int | None = None
 
     def __enter__(self) -> "Worker":
@@ -176,8 +176,8 @@ class Worker:
     def close(self) -> int:
         if self._exit is None:
             self._exit = -signal.SIGKILL
-            with contextlib.suppress(HloprobeError):  # A nursery that has stopped took its workers along.
-                self._exit = self._nursery.end(self._pid)
+            with contextlib.suppress(HloprobeError):  # A fork server that has stopped took its workers along.
+                self._exit = self._fork_server.end(self._pid)
             self._channel.close()
         return self._exit
 

@@ -3,12 +3,14 @@
 import os
 import re
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from hloprobe.dump.unpacking import temporary
+from hloprobe.dump.xplane import protobuf_fields
 from hloprobe.errors import HloprobeError
-from hloprobe.execute.processes import Nursery, WorkerFailed
+from hloprobe.execute.processes import ForkServer, WorkerFailed
 from hloprobe.hlo.files import read_bytes
 from hloprobe.worker import messages
 
@@ -22,21 +24,18 @@ def as_text(path: Path) -> Path:
 
 def module_proto(data: bytes) -> bytes:
     """A dump's HloProto wraps the HloModuleProto. Field 1 of one is the other; of the other, its name."""
-    size, at = 0, 1
-    for shift in range(0, 35, 7):
-        size |= (data[at : at + 1] or b"\0")[0] % 128 << shift
-        at += 1
-        if data[at - 1 : at] < b"\x80":
-            break
-    return data[at : at + size] if data[at : at + 1] == b"\n" else data
+    with suppress(ValueError, IndexError, StopIteration):  # XLA then says what is wrong with it.
+        _, first = next(protobuf_fields(data))
+        return bytes(first) if first[:1] == b"\n" else data
+    return data
 
 
 @cache
 def _as_text(path: Path, modified: int) -> Path:
     (folder := temporary(path.name)).mkdir()
-    nursery = Nursery(sys.executable, [".server"], dict(os.environ, XLA_FLAGS=""), os.getcwd(), folder.parent)
+    fork_server = ForkServer(sys.executable, [".server"], dict(os.environ, XLA_FLAGS=""), os.getcwd(), folder.parent)
     try:
-        with nursery.spawn({}) as worker:
+        with fork_server.spawn({}) as worker:
             for proto in sorted(path.glob("*.hlo.pb")) if path.is_dir() else [path]:
                 (copy := folder / proto.name).write_bytes(module_proto(read_bytes(proto)))
                 text = folder / (re.sub(r"(\.hlo)?\.pb(\.gz)?$", "", proto.name) + ".txt")
@@ -47,5 +46,5 @@ def _as_text(path: Path, modified: int) -> Path:
             " Dump the module again with --xla_dump_hlo_as_text."
         ) from None
     finally:
-        nursery.close()
+        fork_server.close()
     return folder if path.is_dir() else text

@@ -5,9 +5,9 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.compiling import compile_setting
 from hloprobe.execute.processes import WorkerFailed
-from hloprobe.execute.room import Crowded
 from hloprobe.execute.workers import Workers
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import BASELINE, Setting, Status
@@ -37,7 +37,7 @@ def workers_for(workers: Workers, unit: str, tags: Sequence[str]) -> Workers | N
             worker.ask(messages.Slice(str(source), list(tags), str(folder)), workers.limits.compile)
         shutil.copy(source / "tags.json", folder)
         result = compile_setting(inner, baseline)
-    except (WorkerFailed, Crowded) as failure:
+    except (WorkerFailed, DeviceOutOfMemory) as failure:
         _log.debug("the region could not be made: %s", failure)
         return None
     if result is None or result.status is not Status.OK:

@@ -8,15 +8,26 @@ from dataclasses import replace
 from functools import partial
 
 from hloprobe import policy
-from hloprobe.analysis.verdicts.samples import unit_seconds
 from hloprobe.errors import BaselineError
 from hloprobe.execute import grouping, profiling
+from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.grouping import Group, shuffled
 from hloprobe.execute.processes import Worker, WorkerFailed
-from hloprobe.execute.room import Crowded
 from hloprobe.execute.workers import Workers
 from hloprobe.run.records import BASELINE, Round, Samples, Setting
+from hloprobe.verdicts.samples import unit_seconds
 from hloprobe.worker import messages
+
+# Each setting is called for about this long in a round. A shared process is quieter, and needs less.
+SLICE, SHARED_SLICE = 0.2, 0.1
+# A program far faster than the baseline is timed in bursts of this share of the baseline's call, up to this long.
+BURST_SHARE, MAX_BURST = 0.4, 0.02
+# A median needs three calls; past the most, a fresh process tells more than another call.
+MIN_CALLS, MAX_CALLS = 3, 40
+# On a device the wall is only a check on its clock, and is timed in bursts that block once.
+DEVICE_SLICE, QUEUED_BURST = 0.03, 0.01
+# Further traces only guard against a stall, so none is begun after this long.
+PROFILE_SECONDS = 0.7
 
 # Tries one step of a setting in its worker. A setting whose step fails leaves the round.
 Attempt = Callable[[Setting, Callable[[Worker], object]], object]
@@ -37,10 +48,10 @@ class Timer:
             group = pending.pop(0)
             try:
                 round_ = self._round(group, profiled)
-            except Crowded as error:
+            except DeviceOutOfMemory as error:
                 pending[:0] = self._with_more_room(group, error)
             except WorkerFailed as failure:
-                if self._workers.room.is_crowded(str(failure)):
+                if self._workers.capacity.is_out_of_memory(str(failure)):
                     pending[:0] = self._with_more_room(group, failure)
                 else:  # Processes of their own show whose fault it was.
                     self._unsafe.update(setting.name for setting in group.settings)
@@ -55,11 +66,11 @@ class Timer:
             worker.ask(messages.Warm(BASELINE), 2 * self._workers.limits.call)
             for _ in range(policy.WINNER_PROFILES):
                 round_ = Round(platform.node())
-                self._alternate(round_, [baseline], lambda _, step: step(worker), policy.SLICE)
+                self._alternate(round_, [baseline], lambda _, step: step(worker), SLICE)
                 self._trace_apart(round_, self._trace(round_, {baseline: worker}, {BASELINE}))
                 yield round_
                 is_traced = all(profile.device for profile in round_.profiles)
-                if time.monotonic() - start > policy.PROFILE_SECONDS or not (is_traced and worker.is_alive):
+                if time.monotonic() - start > PROFILE_SECONDS or not (is_traced and worker.is_alive):
                     return
         except WorkerFailed as failure:
             raise BaselineError(f"The baseline failed while it was being timed:\n\n{failure}") from None
@@ -75,23 +86,23 @@ class Timer:
                     )
                     round_.compile_seconds[setting.name] = sum(cost.seconds for cost in costs.values())
                 except WorkerFailed as failure:
-                    with suppress(Crowded):  # It then has no sample in this round.
+                    with suppress(DeviceOutOfMemory):  # It then has no sample in this round.
                         self._record_failure(round_, setting, worker, failure)
         return round_
 
     def _with_more_room(self, group: Group, error: Exception) -> list[Group]:
         """What to try after a group did not fit on the device: its halves, then one process at a time."""
-        room = self._workers.room
+        capacity = self._workers.capacity
         if not group.settings:
             raise BaselineError(f"The baseline found no room on the device. Stop other work on it.\n\n{error}")
         if len(group.settings) > 1:
             if not group.shares_a_process:
-                room.shrink(2 * (len(group.settings) // 2 + 1))
+                capacity.shrink(2 * (len(group.settings) // 2 + 1))
             return group.halves()
-        if room.takes_turns and not group.shares_a_process:
-            room.note_too_large(group.settings)
+        if capacity.takes_turns and not group.shares_a_process:
+            capacity.note_too_large(group.settings)
             return []
-        room.shrink(2)
+        capacity.shrink(2)
         return [replace(group, shares_a_process=False)]
 
     def _round(self, group: Group, profiled: Collection[str]) -> Round:
@@ -105,7 +116,7 @@ class Timer:
             hidden = self._in_one_process(round_, order, to_profile)
         else:
             # Where the device takes one process at a time, settings take turns in place of alternating.
-            for together in [[setting] for setting in order] if self._workers.room.takes_turns else [order]:
+            for together in [[setting] for setting in order] if self._workers.capacity.takes_turns else [order]:
                 hidden += self._in_own_processes(round_, together, to_profile)
         self._trace_apart(round_, hidden)
         return round_
@@ -121,7 +132,7 @@ class Timer:
         with self._workers.spawn(self._run.setting(BASELINE)) as worker:
             for setting in settings:
                 self._load(setting, worker, saved_only=True)
-            self._alternate(round_, settings, lambda _, step: step(worker), policy.SHARED_SLICE)
+            self._alternate(round_, settings, lambda _, step: step(worker), SHARED_SLICE)
             return self._trace(round_, dict.fromkeys(settings, worker), to_profile)
 
     def _in_own_processes(self, round_: Round, settings: list[Setting], to_profile: set[str]) -> list[Setting]:
@@ -136,7 +147,7 @@ class Timer:
                     self._record_failure(round_, setting, alive.pop(setting), failure)
 
             list(self._workers.side_by_side(lambda s: attempt(s, partial(self._load, s)), settings))
-            self._alternate(round_, settings, attempt, policy.SLICE)
+            self._alternate(round_, settings, attempt, SLICE)
             return self._trace(round_, alive, to_profile)
 
     def _trace(self, round_: Round, alive: dict[Setting, Worker], to_profile: set[str]) -> list[Setting]:
@@ -175,9 +186,9 @@ class Timer:
         taken: dict[str, list[dict[str, messages.Sample]]] = {setting.name: [] for setting in settings}
         spent, is_queued = dict.fromkeys(taken, 0.0), self._run.platform.has_device_clock
         # A fast program that has waited out a slow one's call starts cold, so it gets a burst.
-        burst = min(policy.BURST_SHARE * min(unit_seconds(self._run, BASELINE).values(), default=0), policy.MAX_BURST)
+        burst = min(BURST_SHARE * min(unit_seconds(self._run, BASELINE).values(), default=0), MAX_BURST)
         if is_queued:
-            burst, seconds_each = policy.QUEUED_BURST, policy.DEVICE_SLICE
+            burst, seconds_each = QUEUED_BURST, DEVICE_SLICE
 
         def call(name: str, worker: Worker) -> None:
             message = messages.Call(name, burst, is_queued)
@@ -185,10 +196,10 @@ class Timer:
             taken[name].append(worker.ask(message, self._workers.limits.call))
             spent[name] += time.perf_counter() - start
 
-        for turn in range(policy.MAX_CALLS):
-            due = [s for s in settings if turn < policy.MIN_CALLS or spent[s.name] < seconds_each]
+        for turn in range(MAX_CALLS):
+            due = [s for s in settings if turn < MIN_CALLS or spent[s.name] < seconds_each]
             # Calls are paired with the baseline's, so those past its last would count for nothing.
-            if BASELINE in taken and turn >= policy.MIN_CALLS and not (len(due) > 1 and spent[BASELINE] < seconds_each):
+            if BASELINE in taken and turn >= MIN_CALLS and not (len(due) > 1 and spent[BASELINE] < seconds_each):
                 break
             for setting in shuffled(due):
                 attempt(setting, partial(call, setting.name))

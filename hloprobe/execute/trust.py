@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import platformdirs
 
@@ -17,6 +17,7 @@ from hloprobe.platforms import offline
 from hloprobe.run import xla_flags
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.records import Options
+from hloprobe.run.workload import Workload
 
 # All that decides which code a source runs.
 _CODE = ("kind", "path", "name", "argv", "inputs", "directory", "import_from", "overlay")
@@ -98,10 +99,10 @@ def flags(words: Iterable[str]) -> list[Claim]:
     return [Claim(f"the flag {word}") for word in words if not xla_flags.is_harmless(word)]
 
 
-def workload(source: dict[str, Any], directory: str) -> Claim:
-    named = shlex.join(map(str, source["argv"])) if source["kind"] == "script" else source.get("path") or source["name"]
-    what = f"{'a patched copy of ' if source.get('overlay') else ''}the workload {named}, run in {directory}"
-    return Claim(what, json.dumps([source.get(key) for key in _CODE], sort_keys=True))
+def workload(source: Workload, directory: str) -> Claim:
+    named = shlex.join(source.argv) if source.argv else source.path or source.name
+    what = f"{'a patched copy of ' if source.overlay else ''}the workload {named}, run in {directory}"
+    return Claim(what, json.dumps([getattr(source, key) for key in _CODE], sort_keys=True))
 
 
 def code(run: RunFolder) -> list[Claim]:
@@ -121,12 +122,12 @@ def of_options(options: Options) -> list[Claim]:
 
 def of_capture(run: RunFolder, number: int) -> list[Claim]:
     """What compiling and running this capture would use."""
-    capture, manifest = run.captures[number], run.manifest(number)
+    capture = run.captures[number]
     written = " ".join([capture.env.get("XLA_FLAGS", ""), capture.base_flags or ""])
     claims = [variable(pair) for pair in capture.env.items() if pair[0] != "XLA_FLAGS"]
     claims += flags([*xla_flags.words(written), *(f"--{k}={v}" for unit in capture.units for k, v in unit.overrides)])
     if capture.live:
-        claims.append(workload(manifest["source"], run.header.directory))
+        claims.append(workload(run.workload(number), run.header.directory))
     for unit in capture.units if capture.framework == "tensorflow" else ():
         with suppress(FileNotFoundError), (run.capture_path(number) / unit.id / "library.pb").open("rb") as file:
             what = f"the TensorFlow graph of {unit.name}, whose ops could read and write files"
@@ -141,7 +142,7 @@ def to_compile(run: RunFolder) -> list[Claim]:
     named = [*header.common_flags, *(flag for setting in header.settings for flag in setting.flags if flag not in ours)]
     claims = flags([*xla_flags.words(header.xla_flags), *named]) + of_options(header.options)
     claims += [variable(pair) for setting in header.settings for pair in setting.own_variables]
-    target = header.source.get("target") or {}
+    target = header.source.target or {}
     claims += [variable(pair) for pair in target.get("env", {}).items() if pair[0] not in offline.VARIABLES]
     claims += [claim for number in run.captures for claim in of_capture(run, number)]
     return claims + ([] if set(range(len(header.pythons))) <= set(run.captures) else code(run))

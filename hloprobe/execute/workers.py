@@ -10,16 +10,16 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hloprobe.analysis.arguments import bound_parameters, donated_parameters
 from hloprobe.dump.logs import PASS_LOGGING
 from hloprobe.execute import autotuning, flags
-from hloprobe.execute.examining import References
+from hloprobe.execute.capacity import Capacity, DeviceOutOfMemory
 from hloprobe.execute.limits import Limits
-from hloprobe.execute.processes import Nursery, Worker, WorkerFailed
-from hloprobe.execute.room import Crowded, Room
+from hloprobe.execute.processes import ForkServer, Worker, WorkerFailed
+from hloprobe.execute.references import References
 from hloprobe.execute.trust import Trust
 from hloprobe.interventions.base import LIBTPU_VARIABLE
 from hloprobe.platforms import tpu
+from hloprobe.run.arguments import bound_parameters, donated_parameters
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import Result, Setting
 from hloprobe.worker import messages
@@ -45,13 +45,14 @@ class Workers:
         """Without `trust`, the run is one that this user's own command has handed over."""
         self.run, self.limits, self.trust = run, Limits(run.header.options), trust
         self.may_rerun = may_rerun  # Whether the user has allowed their script to run again.
+        self.purpose: dict[str, bool] = {}  # What the command asks of a capture.
         self.may_run_the_workload = trust is None or trust.allows_the_workload
         self.scratch = run.path.resolve() / "scratch"
-        self.room = Room(run, environment)
+        self.capacity = Capacity(run, environment)
         self.kept: Worker | None = None  # The one that compiled the baseline, if it was to be kept.
         self.references = References(self)
         self._environment = environment
-        self._nurseries: dict[Hashable, Nursery] = {}
+        self._fork_servers: dict[Hashable, ForkServer] = {}
         self._lock, self._closed = threading.Lock(), False
 
     def __enter__(self) -> "Workers":
@@ -66,26 +67,26 @@ class Workers:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-        for nursery in self._nurseries.values():
-            nursery.close()
+        for fork_server in self._fork_servers.values():
+            fork_server.close()
 
     def for_another(self, run: RunFolder) -> "Workers":
         """For a run inside this one's scratch folder. They fork from the same interpreters, and end with these."""
         other = Workers(run, self._environment, self.trust)
-        other._nurseries, other._lock = self._nurseries, self._lock
+        other._fork_servers, other._lock = self._fork_servers, self._lock
         other.scratch.mkdir()
         return other
 
-    def nursery(self, python: str, framework: str | None, variables: dict[str, str]) -> Nursery:
+    def fork_server(self, python: str, framework: str | None, variables: dict[str, str]) -> ForkServer:
         """Variables may be read at import, so each set of them has an interpreter of its own."""
         variables = {key: value for key, value in variables.items() if key != "XLA_FLAGS"}
         key, header = (python, framework, tuple(sorted(variables.items()))), self.run.header
         with self._lock:
             if self._closed:
                 raise KeyboardInterrupt
-            if key not in self._nurseries:
+            if key not in self._fork_servers:
                 preload = [".server", ".outputs", f".{framework}.replay"] if framework else [".server"]
-                target = (header.source.get("target") or {}).get("env", {})
+                target = (header.source.target or {}).get("env", {})
                 # A capture has no use for the log, and a test runner would print it.
                 logs = (
                     {**PASS_LOGGING, **{k: v for k, v in variables.items() if k == "TF_CPP_VMODULE"}}
@@ -103,8 +104,8 @@ class Workers:
                 whole["XLA_FLAGS"] = header.xla_flags
                 directory = header.directory if self.may_run_the_workload else os.getcwd()
                 _log.debug("starting %s for %s, with %s", python, framework or "a capture", variables or "no variables")
-                self._nurseries[key] = Nursery(python, preload, whole, directory, self.scratch)
-            return self._nurseries[key]
+                self._fork_servers[key] = ForkServer(python, preload, whole, directory, self.scratch)
+            return self._fork_servers[key]
 
     def spawn(self, setting: Setting, extra_flags: Iterable[str] = ()) -> Worker:
         run, capture = self.run, self.run.captures[setting.capture]
@@ -112,10 +113,10 @@ class Workers:
         if libtpu_flags := setting.recipe.libtpu_flags:
             users = {**self._environment, **variables}.get(LIBTPU_VARIABLE, "")
             variables[LIBTPU_VARIABLE] = " ".join([users, *libtpu_flags]).strip()
-        nursery = self.nursery(run.header.pythons[setting.capture], capture.framework, variables)
+        fork_server = self.fork_server(run.header.pythons[setting.capture], capture.framework, variables)
         xla_flags = flags.in_force(run, setting, [*extra_flags, *autotuning.cache_flags(run, setting)])
         _log.debug("a worker for %s: XLA_FLAGS=%s", setting.name, xla_flags)
-        return nursery.spawn({"XLA_FLAGS": xla_flags}, setting.recipe.cores)
+        return fork_server.spawn({"XLA_FLAGS": xla_flags}, setting.recipe.cores)
 
     def compile_message(self, setting: Setting, dump: Path | None = None, reuse: bool = True) -> messages.Compile:
         """With `reuse`, an executable that an earlier worker saved is loaded in place of compiling."""
@@ -143,8 +144,8 @@ class Workers:
     def failed(self, setting: Setting, worker: Worker, failure: WorkerFailed) -> Result:
         """The record of a failure, unless the setting is not to blame. The worker's log goes into the run."""
         self.check_disk(f"{failure}{worker.log}")
-        if self.room.is_crowded(str(failure)):
-            raise Crowded(str(failure))
+        if self.capacity.is_out_of_memory(str(failure)):
+            raise DeviceOutOfMemory(str(failure))
         _log.debug("%s failed: %s", setting.name, failure)
         write_whole(self.run.log_path(setting.name), f"{worker.log[-_KEPT_LOG_CHARACTERS:]}\n{failure}\n".encode())
         return Result(setting.name, failure.status, str(failure), flags.in_force(self.run, setting))
@@ -156,7 +157,7 @@ class Workers:
 
     def side_by_side(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """Results as they arrive, from as many compiles at once as the platform and the memory allow."""
-        with ThreadPoolExecutor(self.room.for_compiling()) as pool:
+        with ThreadPoolExecutor(self.capacity.for_compiling()) as pool:
             futures = [pool.submit(work, item) for item in items]
             try:
                 for future in as_completed(futures):

@@ -12,14 +12,14 @@ from typing import Any
 from hloprobe.dump.unpacking import unpacked
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import hlo_workloads
+from hloprobe.run.workload import Workload
 from hloprobe.worker.sources import EXAMPLE
 
-Source = dict[str, Any]
-
+_FILE_SUFFIXES = (".py", ".hlo", ".txt", ".mlir", ".pb")
 _HAS_FRAMEWORK = "import importlib.util as u, sys; sys.exit(not (u.find_spec('jax') or u.find_spec('tensorflow')))"
 
 
-def named(workload: str, module: str | None = None, inputs: str | None = None) -> Source:
+def named(workload: str, module: str | None = None, inputs: str | None = None) -> Workload:
     """`file.py[:function]`, `package.module[:function]`, an HLO or StableHLO file, a dump or a SavedModel."""
     where, name = workload, "workload"
     if not os.path.exists(workload) and (split := re.fullmatch(r"(.+):(\w+)", workload)):
@@ -27,26 +27,15 @@ def named(workload: str, module: str | None = None, inputs: str | None = None) -
     path = unpacked(Path(where).expanduser())
     inputs = inputs and os.path.abspath(inputs)
     if (path / "saved_model.pb").is_file():
-        return {"kind": "saved_model", "path": os.path.abspath(path), "signature": module, "inputs": inputs}
+        return Workload("saved_model", os.path.abspath(path), signature=module, inputs=inputs)
     if path.exists() and path.suffix != ".py" and not (path.is_dir() and where != workload):
-        return {
-            "kind": "file",
-            "path": os.path.abspath(hlo_workloads.locate(path, module)),
-            "inputs": inputs,
-            "wanted": module,
-        }
+        return Workload("file", os.path.abspath(hlo_workloads.locate(path, module)), inputs=inputs, wanted=module)
     if inputs:
         raise HloprobeError("--inputs is for HLO files and SavedModels. A Python workload returns its own arguments.")
     if path.is_file():
-        return {"kind": "function", "path": os.path.abspath(path), "name": name}
-    if re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", where) and path.suffix not in (
-        ".py",
-        ".hlo",
-        ".txt",
-        ".mlir",
-        ".pb",
-    ):
-        return {"kind": "function", "path": where, "name": name}
+        return Workload("function", os.path.abspath(path), name)
+    if re.fullmatch(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", where) and path.suffix not in _FILE_SUFFIXES:
+        return Workload("function", where, name)
     raise HloprobeError(f"{where} does not exist. Give the path of a workload file.\n\n{EXAMPLE}")
 
 
@@ -59,7 +48,7 @@ def is_a_script(path: Path) -> bool:
     )
 
 
-def script(command: Sequence[str], module: str | None) -> tuple[Source, str | None]:
+def script(command: Sequence[str], module: str | None) -> tuple[Workload, str | None]:
     """The script of `python [options] script.py ARGS`, and the interpreter if the command names one."""
     argv, python = list(command), None
     if argv and re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(argv[0])):
@@ -90,7 +79,7 @@ def script(command: Sequence[str], module: str | None) -> tuple[Source, str | No
             found and subprocess.run([found, "-c", _HAS_FRAMEWORK], capture_output=True, check=False).returncode == 0
         )
         python = found if usable else None
-    return {"kind": "script", "argv": argv, "module": module}, python
+    return Workload("script", argv=argv, module=module), python
 
 
 def _console_script(name: str) -> tuple[str, str] | None:
@@ -115,22 +104,14 @@ def interpreter(python: str | None) -> str:
     return os.path.abspath(found)  # Resolving links would lead out of a virtual environment.
 
 
-def title(source: Source) -> str:
-    if source["kind"] == "script":
-        return str(source["argv"][1] if source["argv"][0] == "-m" else os.path.basename(source["argv"][0]))
-    return str(os.path.basename(source.get("path") or source["name"]))
-
-
-def likely_framework(source: Source) -> str:
+def likely_framework(source: Workload) -> str:
     """Only a guess, to start importing early."""
-    path = source["argv"][0] if source["kind"] == "script" else source.get("path", "")
-    if source["kind"] in ("script", "function") and os.path.isfile(path):
-        text = Path(path).read_bytes()
+    if source.can_run_again and os.path.isfile(source.file):
+        text = Path(source.file).read_bytes()
         return "tensorflow" if re.search(rb"(import|from) (tensorflow|keras)", text) and b"jax" not in text else "jax"
-    return "tensorflow" if source["kind"] == "saved_model" else source.get("framework", "jax")
+    return "tensorflow" if source.kind == "saved_model" else "jax"
 
 
-def for_worker(source: Source, scratch: Path, note: Callable[[str], None]) -> Source:
-    if source["kind"] != "file":
-        return source
-    return {**source, **hlo_workloads.prepare(Path(source["path"]), source["wanted"], scratch, note)}
+def for_worker(source: Workload, scratch: Path, note: Callable[[str], None]) -> dict[str, Any]:
+    prepared = hlo_workloads.prepare(Path(source.file), source.wanted, scratch, note) if source.kind == "file" else {}
+    return source.as_dict() | prepared

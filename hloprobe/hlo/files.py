@@ -1,6 +1,5 @@
 """Reads files as people save them, up to a limit."""
 
-import codecs
 import gzip
 import io
 import json
@@ -9,7 +8,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.module import Module
@@ -18,13 +16,6 @@ from hloprobe.hlo.pasted import hlo_text
 
 MAX_BYTES = 1 << 30
 HEAD_BYTES = 1 << 16
-
-
-def _as_windows_saves_it(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("windows", _as_windows_saves_it)
 
 
 def read_modules(path: Path) -> list[Module]:
@@ -56,7 +47,7 @@ def read_all(file: io.BufferedIOBase, name: object) -> bytes:
 
 def read_text(path: Path) -> str:
     data = read_bytes(path)
-    text = data.decode(json.detect_encoding(data), "windows")
+    text = data.decode(json.detect_encoding(data), "replace")
     if "\r" in text:
         text = re.sub(r"\r*\n|\r", "\n", text)
     if "\x1b" in text:  # A terminal's colours.

@@ -1,6 +1,6 @@
 """The changes that a setting can make. To add one, write its file and name it in AnyIntervention."""
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe, recipe_of
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe, recipe_of
 from hloprobe.interventions.bind import Bind
 from hloprobe.interventions.captures import OtherCapture, PatchedSource
 from hloprobe.interventions.cut import Cut
@@ -16,8 +16,8 @@ AnyIntervention = (
 )
 
 __all__ = [
+    "AdviceContext",
     "AnyIntervention",
-    "Audience",
     "Bind",
     "Cut",
     "DisablePasses",

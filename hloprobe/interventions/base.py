@@ -48,7 +48,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Audience:
+class AdviceContext:
     """What advice depends on."""
 
     has_compiler_options: bool  # Whether one function can have options of its own.
@@ -72,7 +72,7 @@ class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
     def apply(self, recipe: Recipe) -> Recipe:
         raise NotImplementedError
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         """How users get the same effect themselves. Lines that start with four spaces are code."""
         raise NotImplementedError
 

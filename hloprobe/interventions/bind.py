@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class Bind(Intervention, frozen=True, tag="bind"):
@@ -16,6 +16,6 @@ class Bind(Intervention, frozen=True, tag="bind"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, bound_arguments=recipe.bound_arguments + self.arguments)
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         names = ", ".join(f"`{argument}`" for argument in self.arguments)
         return [f"Close over {names} in place of passing it. The function then compiles again for each new value."]

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class OtherCapture(Intervention, frozen=True, tag="capture"):
@@ -16,7 +16,7 @@ class OtherCapture(Intervention, frozen=True, tag="capture"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, capture=self.number, checks_outputs=self.same_outputs)
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         return ["Use the version that this setting ran."]
 
 
@@ -29,5 +29,5 @@ class PatchedSource(OtherCapture, frozen=True, tag="patched"):
     def name(self) -> str:
         return "patched source"
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         return ["Apply the patch."]

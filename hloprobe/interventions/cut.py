@@ -3,7 +3,7 @@ from typing import Annotated
 
 import msgspec
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class Cut(Intervention, frozen=True, tag="cut"):
@@ -32,7 +32,7 @@ class Cut(Intervention, frozen=True, tag="cut"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, cuts=(*recipe.cuts, self))
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         """For a cut whose source is not at hand. With it, the advice is an edit."""
         if self.update:
             return [f"Put the value read at {self.place}, and the buffer that it is read from, behind one barrier."]

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class Donate(Intervention, frozen=True, tag="donate"):
@@ -24,7 +24,7 @@ class Donate(Intervention, frozen=True, tag="donate"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, donated=recipe.donated + self.arguments)
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         return [f"Donate {self._names}:", f"    jax.jit(fn, {'='.join(keyword(self.arguments))})", self.caution]
 
     @property

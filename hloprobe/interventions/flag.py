@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class Flag(Intervention, frozen=True, tag="flag"):
@@ -15,5 +15,5 @@ class Flag(Intervention, frozen=True, tag="flag"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, flags=(*recipe.flags, self.flag))
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         return [f"    {self.apply(Recipe()).flag_variables}"]

@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class DisablePasses(Intervention, frozen=True, tag="disable"):
@@ -22,7 +22,7 @@ class DisablePasses(Intervention, frozen=True, tag="disable"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, disabled=recipe.disabled + self.passes)
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         everywhere = f"    {self.apply(Recipe()).flag_variables}"
         if not audience.has_compiler_options:
             return [everywhere]

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 _POOL_SIZES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NPROC")
 
@@ -18,6 +18,6 @@ class Threads(Intervention, frozen=True, tag="threads"):
         pools = tuple((variable, str(self.count)) for variable in _POOL_SIZES)
         return replace(recipe, cores=self.count, variables=recipe.variables + pools)
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         pools = " ".join(f"{variable}={self.count}" for variable in _POOL_SIZES)
         return ["Hold the program to that many cores:", f"    {pools} taskset -c 0-{self.count - 1} python ..."]

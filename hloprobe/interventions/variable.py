@@ -1,7 +1,7 @@
 import shlex
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 
 class Variable(Intervention, frozen=True, tag="variable"):
@@ -17,5 +17,5 @@ class Variable(Intervention, frozen=True, tag="variable"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, variables=(*recipe.variables, (self.variable, self.value)))
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         return ["Set this before Python starts:", f"    export {self.variable}={shlex.quote(self.value)}"]

@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from hloprobe.interventions.base import Audience, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 
 _NO_CLUSTERING = "TF_XLA_FLAGS", "--tf_xla_auto_jit=-1"
 
@@ -15,7 +15,7 @@ class WithoutXla(Intervention, frozen=True, tag="without-xla"):
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, uses_xla=False, variables=(*recipe.variables, _NO_CLUSTERING))
 
-    def advice(self, audience: Audience) -> list[str]:
+    def advice(self, audience: AdviceContext) -> list[str]:
         return [
             "TensorFlow's own kernels are faster here. Leave auto-clustering off, and write:",
             "    tf.function(fn, jit_compile=False)",

@@ -49,7 +49,7 @@ class Platform:
     has_own_memory: bool = False
     read_state: Callable[[Mapping[str, str]], DeviceState | None] = _unknown_state
     # A pattern for failures that mean too many processes, and nothing about the setting.
-    crowded_pattern: str = ""
+    out_of_memory_pattern: str = ""
 
     # Where compiling times kernels: the flag that keeps the results, and a pattern for flags that change them.
     autotune_cache_flag: str = ""

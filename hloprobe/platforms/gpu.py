@@ -31,7 +31,7 @@ GPU = Platform(
     shares_a_process=True,
     has_own_memory=True,
     read_state=_read_state,
-    crowded_pattern=(
+    out_of_memory_pattern=(
         r"(?i)out.of.memory|failed to allocate|ALLOC_FAILED|DEVICE_UNAVAILABLE|busy or unavailable|OOM when allocating"
     ),
     autotune_cache_flag="--xla_gpu_per_fusion_autotune_cache_dir",

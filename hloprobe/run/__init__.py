@@ -1,6 +1,9 @@
 """The run folder: its records, reading and writing."""
 
+import os
 from pathlib import Path
+
+PathLike = str | os.PathLike[str]
 
 
 def is_run(path: Path) -> bool:

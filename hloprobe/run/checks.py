@@ -1,40 +1,9 @@
-"""What must hold in a run's folder, and between its files, before anything relies on them."""
+"""Refuses a run whose files could lead outside its folder."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
-
-import msgspec
 
 from hloprobe.errors import HloprobeError
-
-
-@dataclass(frozen=True)
-class _Target:
-    name: str
-    platform: Literal["cuda", "tpu"]
-    env: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class _Source:
-    kind: Literal["function", "script", "file", "saved_model", "object"]
-    path: str = ""
-    name: str = ""
-    argv: tuple[str, ...] = ()
-    label: str = ""
-    overlay: dict[str, str] = field(default_factory=dict)
-    target: _Target | None = None
-
-    def __post_init__(self) -> None:
-        if not {"script": self.argv not in ((), ("-m",)), "object": self.name}.get(self.kind, self.path):
-            raise ValueError("its source names no workload")
-
-
-def check_source(source: Any) -> None:
-    """Raises msgspec.ValidationError."""
-    msgspec.convert(source, _Source)
 
 
 def check_stays_inside(run: Path) -> None:

@@ -18,6 +18,7 @@ from hloprobe.hlo.module import Module
 from hloprobe.run import checks, is_run, migrations
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, FORMAT, Capture, Header, Numerics, Result, Round, SourceOp
+from hloprobe.run.workload import Workload
 
 T = TypeVar("T")
 
@@ -106,7 +107,7 @@ class RunFolder(Measurements):
             path = self.capture_path(capture) / "capture.json"
             self.manifests[capture] = _read(path, dict[str, Any])
             try:
-                checks.check_source(self.manifests[capture].get("source"))
+                msgspec.convert(self.manifests[capture].get("source"), Workload)
             except msgspec.ValidationError as error:
                 raise _damaged(path, error) from None
         return self.manifests[capture]
@@ -238,10 +239,7 @@ def _header(path: Path) -> Header:
     if isinstance(number := written.get("format"), int) and number > FORMAT:
         raise HloprobeError(f"{path} has format {number}, and this hloprobe reads up to {FORMAT}. Upgrade hloprobe.")
     try:
-        header = msgspec.convert(migrations.upgraded(written), Header)
-        for source in [header.source, *filter(None, [header.other_source])]:
-            checks.check_source(source)
-        return header
+        return msgspec.convert(migrations.upgraded(written), Header)
     except msgspec.MsgspecError as error:
         raise _damaged(path / "run.json", error) from None
 

@@ -12,6 +12,7 @@ from hloprobe.dump.folder import FINAL, DumpedModule, Stage
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.module import Module
 from hloprobe.run.records import Capture, Header, Numerics, Result, Round, Setting, SourceOp
+from hloprobe.run.workload import Workload
 
 
 class Measurements:
@@ -38,7 +39,7 @@ class Measurements:
     def repeats_side_effects(self, capture: int) -> bool:
         """Whether measuring this capture runs the user's script, or their callbacks, again and again."""
         captured = self.captures[capture]
-        is_a_script = ((capture and self.header.other_source) or self.header.source)["kind"] == "script"
+        is_a_script = ((capture and self.header.other_source) or self.header.source).is_a_script
         return bool(captured.live) and self.has_device and (is_a_script or captured.calls_python)
 
     def setting(self, name: str) -> Setting:
@@ -66,6 +67,10 @@ class Measurements:
     def manifest(self, capture: int) -> dict[str, Any]:
         """The capture as the worker wrote it, with what only the worker reads."""
         return self.manifests[capture]
+
+    def workload(self, capture: int) -> Workload:
+        """Returns what this capture ran."""
+        return msgspec.convert(self.manifest(capture)["source"], Workload)
 
     def holds_inputs(self, capture: int) -> bool:
         return capture in self.captures

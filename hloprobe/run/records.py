@@ -12,6 +12,7 @@ import msgspec
 
 from hloprobe.dump.logs import PassRecord
 from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, Variable, recipe_of
+from hloprobe.run.workload import Workload
 from hloprobe.worker.evidence import Examination, Taps
 from hloprobe.worker.messages import DeviceLimits, Outputs
 
@@ -160,7 +161,7 @@ class Header:
     directory: str
     created: str
     machine: Machine
-    source: dict[str, Any]
+    source: Workload
     pythons: Annotated[list[str], msgspec.Meta(min_length=1)]
     xla_flags: str  # The user's own.
     options: Options
@@ -169,7 +170,7 @@ class Header:
     notes: list[str] = field(default_factory=list)
     complete: bool = False
     device_limits: DeviceLimits | None = None
-    other_source: dict[str, Any] | None = None  # For `compare`: the second capture's, if it is another program.
+    other_source: Workload | None = None  # For `compare`: the second capture's, if it is another program.
     bisection: Bisection | None = None
     earlier_kinds: list[str] = field(default_factory=list)  # The commands that this one has gone on from.
 
@@ -178,7 +179,7 @@ class Header:
 
     @property
     def compile_only(self) -> bool:
-        return bool(self.source.get("target") or self.source.get("compile_only"))
+        return bool(self.source.target or self.source.compile_only)
 
 
 @dataclass(frozen=True)

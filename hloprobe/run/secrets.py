@@ -5,8 +5,11 @@ import re
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import msgspec
+
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Result, Status
+from hloprobe.run.workload import Workload
 from hloprobe.worker.variables import storable
 
 Run = TypeVar("Run", bound=Measurements)
@@ -25,8 +28,8 @@ def without_secrets(run: Run, with_source: bool) -> Run:
     shared.header = replace(
         header,
         command=shareable_command(header.command),
-        source=_source(header.source, with_source),
-        other_source=header.other_source and _source(header.other_source, with_source),
+        source=_without_arguments(header.source),
+        other_source=header.other_source and _without_arguments(header.other_source),
     )
     shared.captures, shared.manifests = {}, {}
     for number in run.captures:
@@ -36,6 +39,7 @@ def without_secrets(run: Run, with_source: bool) -> Run:
     shared.sources = {
         file: text if file.endswith((".py", ">")) else without_large_constants(text)
         for file, text in run.sources.items()
+        if with_source
     }
     return shared
 
@@ -60,16 +64,17 @@ def without_large_constants(text: str) -> str:
     return _MLIR_CONSTANT.sub(elided, _HLO_CONSTANT.sub(elided, text))
 
 
-def _source(source: dict[str, Any], with_source: bool) -> dict[str, Any]:
-    source = {key: value for key, value in source.items() if with_source or key != "overlay"}
-    if argv := source.get("argv"):
-        source["argv"] = argv[: 2 if argv[0] == "-m" else 1]
-    return source
+def _without_arguments(workload: Workload) -> Workload:
+    return workload.replace(argv=workload.argv and workload.argv[: 2 if workload.argv[0] == "-m" else 1])
 
 
 def _manifest(manifest: dict[str, Any], with_source: bool) -> dict[str, Any]:
     manifest = {key: value for key, value in manifest.items() if with_source or key != "raw_sources"}
-    manifest |= {"source": _source(manifest["source"], with_source), "env": storable(manifest["env"])}
+    source = _without_arguments(msgspec.convert(manifest["source"], Workload))
+    manifest |= {
+        "source": (source if with_source else source.replace(overlay=None)).as_dict(),
+        "env": storable(manifest["env"]),
+    }
     if "recompiled" in manifest:  # A static argument's value may be any text of the script's.
         manifest["recompiled"] = [
             own

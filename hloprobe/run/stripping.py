@@ -1,7 +1,9 @@
 """Copies a run without the user's data and secrets, and optionally without their source."""
 
+import gzip
 from pathlib import Path
 
+from hloprobe.hlo.files import read_text
 from hloprobe.run import is_run
 from hloprobe.run.folder import RunFolder, copy_run, write_json, write_whole
 from hloprobe.run.secrets import without_large_constants, without_secrets
@@ -16,10 +18,10 @@ def strip(path: Path, output: Path, with_source: bool) -> None:
     RunFolder.check_unused(output)
     left_out = [*_DATA, *_WRITTEN_ANEW, run.undoing_path.name, *([] if with_source else ["fix.patch"])]
     copy_run(path, output, left_out)
-    for dump in output.glob("settings/*/hlo/*/*.txt"):
-        text = dump.read_bytes().decode(errors="surrogateescape")
+    for dump in output.glob("settings/*/hlo/*/*"):
+        text = read_text(dump)
         if (elided := without_large_constants(text)) != text:
-            write_whole(dump, elided.encode(errors="surrogateescape"))
+            write_whole(dump, gzip.compress(elided.encode()) if dump.suffix == ".gz" else elided.encode())
     if is_run(run.undoing_path):
         strip(run.undoing_path, output / run.undoing_path.name, with_source)
     run.path = output

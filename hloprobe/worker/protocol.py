@@ -85,7 +85,8 @@ def argument_of(parameter: str) -> str:
 
 def plain_path(file: str) -> str:
     """Returns the path without `..`, which a module has if it was imported through one."""
-    return os.path.realpath(file) if "/../" in file else file
+    folder, name = os.path.split(file)
+    return os.path.join(os.path.realpath(folder), name) if "/../" in file else file
 
 
 def users_frames(frames: list[list[Any]]) -> list[list[Any]]:

@@ -3,14 +3,16 @@
 import math
 from collections import ChainMap
 from collections.abc import Collection, MutableMapping, Sequence
+from functools import partial
 from typing import Any
 
 from ..arrays import dtype_of
 from ..numerics.graph import CASE, TAP, WHILE, Block, Node
 from ..protocol import Refusal
+from ..walks import reachable
 from . import stablehlo
 from .private import ir
-from .walking import block_of, callee_of, functions_of, main_of, tag_of, walk
+from .walking import block_of, callee_of, callees_of, functions_of, main_of, tag_of, walk
 
 _RESHAPING = {"broadcast_in_dim", "reshape", "convert"}
 _MOVING = {
@@ -123,10 +125,8 @@ class Writer:
                 self._saved = {tap: [_integer(0), _zeros(types[tap.outputs[0]])] for tap in self._taps}
                 returned = self._write(block, list(body.arguments), None)
                 ir.Operation.create("func.return", operands=[*returned, *(self._saved[tap][1] for tap in self._taps)])
-            called = list(self._callees)
-            for name in called:
-                function = self._reader.functions[name].clone(ir.InsertionPoint(module.body)).operation
-                called += {callee_of(op) for op, _ in walk(function, {})} - {"", *called}
+            for name in reachable(self._callees, partial(callees_of, self._reader.functions)):
+                self._reader.functions[name].clone(ir.InsertionPoint(module.body))
         return module
 
     def _write(self, block: Block, arguments: list[Any], loop: Node | None) -> list[Any]:

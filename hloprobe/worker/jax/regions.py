@@ -1,12 +1,14 @@
 """Makes some source ops of a captured program into a program of their own."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import arrays
+from ..walks import reachable
 from . import private, stablehlo
 from .private import ir
-from .walking import callee_of, functions_of, tag_of, walk
+from .walking import callee_of, callees_of, functions_of, tag_of, walk
 
 
 def save_region(unit: Path, tags: list[str], into: Path) -> None:
@@ -42,9 +44,7 @@ def _keep_only(module: Any, tags: set[str]) -> None:
                 copy.operands[slot] = copies[value]
             copies.update(zip(op.results, copy.results, strict=True))
         ir.Operation.create("func.return", operands=[copies[value] for value in outputs], ip=ir.InsertionPoint(block))
-    called = list(filter(None, map(callee_of, chosen)))
-    for name in called:
-        called += (callee for op, _ in walk(functions[name], {}) if (callee := callee_of(op)) and callee not in called)
+    called = reachable(filter(None, map(callee_of, chosen)), partial(callees_of, functions))
     for name, function in functions.items():
         if name not in called:
             function.erase()

@@ -52,3 +52,7 @@ def main_of(module: Any) -> Any:
 
 def block_of(function: Any) -> Any:
     return function.regions[0].blocks[0]
+
+
+def callees_of(functions: dict[str, Any], name: str) -> Iterator[str]:
+    return filter(None, (callee_of(op) for op, _ in walk(functions[name], {})))

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from ..arrays import Array
+from ..walks import reachable
 
 Call = Callable[[list[Any]], list[Any]]
 # A tap passes one value on as it is.
@@ -90,12 +91,8 @@ def extracted(block: Block, members: Collection[Node], constants: dict[int, Node
     """Some nodes of a block as a block of their own. It makes its own constants, since passes act on those."""
     inside = set(members)
     nodes = [node for node in block.nodes if node in inside]
-    needed = list(dict.fromkeys(constants[slot] for node in nodes for slot in node.inputs if slot in constants))
-    seen = set(needed)
-    for node in needed:
-        fresh = dict.fromkeys(constants[slot] for slot in node.inputs if constants[slot] not in seen)
-        seen.update(fresh)
-        needed += fresh
+    starts = (constants[slot] for node in nodes for slot in node.inputs if slot in constants)
+    needed = reachable(starts, lambda node: (constants[slot] for slot in node.inputs))
     read = {*block.results, *(slot for node in block.nodes if node not in inside for slot in node.inputs)}
     ordered = [*sorted(needed, key=lambda node: node.outputs), *nodes]
     results = [slot for node in nodes for slot in node.outputs if slot in read]

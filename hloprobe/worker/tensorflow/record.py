@@ -136,7 +136,9 @@ def record_file(source: Json, recorder: Recorder) -> None:
         loaded = tf.saved_model.load(source["path"])
     except Exception as error:
         raise Refusal(f"TensorFlow {tf.__version__} cannot load {source['path']}: {str(error)[:400]}") from None
-    name = source["signature"] or ("serving_default" if len(loaded.signatures) != 1 else next(iter(loaded.signatures)))
+    name = source.get("signature") or (
+        "serving_default" if len(loaded.signatures) != 1 else next(iter(loaded.signatures))
+    )
     if name not in loaded.signatures:
         choice = (
             f"Pick one with --module: {', '.join(loaded.signatures)}."
@@ -149,7 +151,7 @@ def record_file(source: Json, recorder: Recorder) -> None:
     if any(spec.shape.rank is None or spec.dtype == tf.string for spec in specs.values()):
         raise Refusal(f"`{name}` takes a string or a tensor of unknown rank. Write a workload that calls the model.")
     types = [(spec.dtype.name, [-1 if size is None else size for size in spec.shape]) for spec in specs.values()]
-    if source["inputs"]:
+    if source.get("inputs"):
         values = read_inputs(source["inputs"], types, [[key] for key in specs], recorder.notes)
     else:
         values = arrays.invent([(dtype, [abs(size) for size in shape]) for dtype, shape in types])

@@ -1,1 +1,0 @@
-"""Diff, blame, lint and statistics: pure functions from data to data."""

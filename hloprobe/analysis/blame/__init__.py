@@ -1,1 +1,0 @@
-"""Which kernels cost more than they should, and why."""

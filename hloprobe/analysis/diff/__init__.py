@@ -1,1 +1,0 @@
-"""Which kernels of two programs do the same work differently."""

@@ -1,1 +1,0 @@
-"""What the compiler left on the table, found without timing anything."""

@@ -1,1 +1,0 @@
-"""What each pass did to a module, and why it fused."""

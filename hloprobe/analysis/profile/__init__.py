@@ -1,1 +1,0 @@
-"""Where one program spends its time, memory and compile time."""

@@ -1,1 +1,0 @@
-"""Cuts, and the edits and advice that they lead to."""

@@ -1,1 +1,0 @@
-"""From measurements to verdicts, bounds and gates."""

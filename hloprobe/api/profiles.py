@@ -1,0 +1,133 @@
+"""What `profile` returns, and the profile of a dump."""
+
+from __future__ import annotations
+
+import copy
+import shlex
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hloprobe.api.runs import Run
+from hloprobe.api.views import Tables, findings_frame, frame
+from hloprobe.commands.profile import result as profile_result
+from hloprobe.driver.inspecting import Input
+from hloprobe.dump.folder import FINAL
+from hloprobe.dump.profile import is_trace, read_events
+from hloprobe.errors import HloprobeError
+from hloprobe.render import charts
+from hloprobe.render.blocks import Answer, NextStep
+from hloprobe.render.terminal import answer_lines
+from hloprobe.study.breakdown import Breakdown
+from hloprobe.study.opened_modules import add_profile
+from hloprobe.study.profile_rows import profile_record
+from hloprobe.study.rows import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+_TIMES = ("ms", "forward_ms", "backward_ms", "share", "kernels")
+
+
+class Profile(Tables):
+    """Where a program's time, memory and compile time go. Printing it gives the answer.
+
+    Example:
+        hloprobe.profile("model.py").lines.head()
+    """
+
+    _TABLES = ("lines", "scopes", "buffers", "findings")
+
+    def __init__(self, document: Row, answer: Answer, run: Run | None = None, is_new: bool = False) -> None:
+        self._document, self._answer, self._is_new = document, answer, is_new
+        self.run = run  # None for a dump.
+
+    @classmethod
+    def of_run(cls, run: Run, is_new: bool = False) -> Profile:
+        if is_new:
+            return cls(run.to_dict(), run._result.answer, run, is_new)
+        result, whole = profile_result.Result(run._result.summary), run._result.answer
+        answer = result.answer()
+        answer.notes = list(dict.fromkeys(whole.notes + result.warnings()))
+        return cls({"run": str(run.path), **result.record(), **_fields_of(answer)}, answer, run)
+
+    @cached_property
+    def lines(self) -> pd.DataFrame:
+        return frame(self._document.get("lines", ()), ("place", *_TIMES))
+
+    @cached_property
+    def scopes(self) -> pd.DataFrame:
+        return frame(self._document.get("scopes", ()), ("name", *_TIMES))
+
+    @cached_property
+    def buffers(self) -> pd.DataFrame:
+        """Those live at the peak."""
+        return frame(
+            (self._document.get("memory") or {}).get("buffers", ()), ("bytes", "name", "kind", "shape", "source")
+        )
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        return findings_frame(self._document.get("findings", ()))
+
+    def plot(self) -> Figure:
+        """The costliest lines."""
+        from hloprobe.render import plots
+
+        lines = self._document.get("lines", [])[: charts.MAX_BARS]
+        label = "milliseconds" if lines and lines[0]["ms"] else "estimated share of the work, not measured"
+        return plots.bars([(line["place"].rpartition("/")[2], line["ms"] or line["share"]) for line in lines], label)
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._document)
+
+    def __repr__(self) -> str:
+        return "\n".join(answer_lines(self._answer))
+
+    def _repr_html_(self) -> str:
+        from hloprobe.render import page
+
+        return page.fragment(self._answer)
+
+
+def of_dump(given: Input, trace: Path | None) -> Profile | None:
+    """None for a workload, or for HLO that has yet to be optimized."""
+    try:
+        opened = None if given.needs_compiling else given.opened()
+    except HloprobeError:
+        if trace or is_trace(Path(given.path)):
+            raise
+        return None  # It may be the name of a Python module; if not, running it says what is wrong.
+    if opened:
+        opened.entries = [entry for entry in opened.entries if entry.stage.name == FINAL]
+    if not (opened and opened.entries):
+        if trace:
+            raise HloprobeError("--profile goes with a dump of optimized HLO. A workload is traced for you.")
+        return None
+    if trace:
+        add_profile(opened, read_events(trace), str(trace))
+        opened.entries = [entry for entry in opened.entries if entry.program.times]
+    return _profile_of(Breakdown(opened))
+
+
+def _profile_of(breakdown: Breakdown) -> Profile:
+    opened = breakdown.opened
+    warnings = opened.warnings
+    if not breakdown.is_measured:
+        warnings.append(
+            "Nothing was timed. Add --profile TRACE, from jax.profiler.trace in the process that dumped it."
+        )
+    if breakdown.largest is None:
+        warnings.append("There are no figures for memory, since the dump has no *buffer-assignment.txt beside its HLO.")
+    answer = profile_result.profile_answer(breakdown)
+    answer.notes, answer.next_step = (
+        warnings,
+        NextStep(f"hloprobe show {shlex.quote(opened.label)}", "lists its kernels"),
+    )
+    modules = [entry.name for entry in opened.entries]
+    return Profile({**profile_record(breakdown), "modules": modules, **_fields_of(answer)}, answer)
+
+
+def _fields_of(answer: Answer) -> Row:
+    return {"summary": answer.summary, "next": answer.next_step and answer.next_step.command, "warnings": answer.notes}

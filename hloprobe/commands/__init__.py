@@ -1,0 +1,1 @@
+"""A folder for each command: its strategy, its result and its thresholds."""

@@ -1,0 +1,84 @@
+"""What the result of each measuring command has."""
+
+import shlex
+from collections.abc import Mapping
+from typing import ClassVar, TypedDict
+
+from hloprobe import policy
+from hloprobe.render.blocks import Answer, NextStep, Paragraph
+from hloprobe.run.records import Objective
+from hloprobe.study.profile_rows import finding_row, total_rows
+from hloprobe.study.rows import Row
+from hloprobe.study.summary import Summary
+from hloprobe.verdicts.outcomes import Outcome
+from hloprobe.verdicts.statistics import Verdict
+
+_HOTTEST_LINES = 3
+
+
+class HottestLines(TypedDict, total=False):
+    lines: list[Row]
+    scopes: list[Row]
+    findings: list[Row]
+
+
+class CommandResult:
+    """One command's view of a run. A run shows that of its last command, and each other that it has evidence for."""
+
+    name: ClassVar[str]
+
+    def __init__(self, summary: Summary) -> None:
+        self.summary, self.study, self.run = summary, summary.study, summary.run
+
+    @property
+    def has_evidence(self) -> bool:
+        return self.run.header.has_run(self.name)
+
+    def record(self) -> Mapping[str, object]:
+        """Returns the fields that it adds to the run's JSON."""
+        raise NotImplementedError
+
+    def answer(self) -> Answer:
+        raise NotImplementedError
+
+    def aside(self) -> list[Paragraph]:
+        """Returns what it adds to the answer of a later command."""
+        return []
+
+    def alarm(self) -> Answer | None:
+        """Returns what must come before a later command's answer, such as a wrong result."""
+        return None
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def write_files(self) -> None:
+        """Writes what it hands over into the run's folder."""
+
+    def step(self, command: str, purpose: str, *options: str) -> NextStep:
+        """Returns the step that runs a command on this run."""
+        return NextStep(shlex.join(["hloprobe", command, str(self.run.path), *options]), purpose)
+
+    def see_changes(self, outcome: Outcome) -> NextStep:
+        return self.step("diff", "shows how the kernels differ", f"{self.run.path}:{outcome.name}")
+
+    def time_further(self) -> NextStep | None:
+        """Returns the step that could still find a gain, if one could."""
+        summary, kind = self.summary, self.run.header.kind
+        if summary.unbounded and summary.options.objective is Objective.TIME:
+            return self.step(kind, "times what is left", "--resume")
+        undecided = (s.outcome.timing for s in summary.standings if s.outcome.verdict is Verdict.INCONCLUSIVE)
+        can_narrow = any(timing and timing.interval and timing.rounds < policy.MAX_ROUNDS for timing in undecided)
+        if can_narrow and not (summary.wins or summary.is_tight):
+            return self.step(kind, "times it for longer", "--resume", "--budget", "120")
+        return None
+
+    def hottest_lines(self) -> HottestLines:
+        """Returns where the time goes, for a search that has ended with no line to look at."""
+        if self.summary.culprits or not self.run.has_device or (breakdown := self.summary.breakdown) is None:
+            return {}
+        return {
+            "lines": total_rows(breakdown, breakdown.lines[:_HOTTEST_LINES], "place"),
+            "scopes": total_rows(breakdown, breakdown.by_scope[:_HOTTEST_LINES]),
+            "findings": list(map(finding_row, breakdown.findings)),
+        }

@@ -1,0 +1,83 @@
+"""Holds a workload, as it is now, against an earlier run."""
+
+from dataclasses import dataclass, replace
+
+from hloprobe.commands.check import gate as gates
+from hloprobe.interventions import OtherCapture
+from hloprobe.race.compile_settings import compile_all
+from hloprobe.race.context import Context
+from hloprobe.race.goals import Goal
+from hloprobe.race.race import race
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import Setting
+from hloprobe.study.dump_diff import diff_opened
+from hloprobe.study.opened_modules import open_baseline
+from hloprobe.study.study import Study
+from hloprobe.verdicts.outcomes import Outcome, outcomes
+from hloprobe.verdicts.statistics import Judgement
+
+
+@dataclass(frozen=True)
+class SlowerThan(Goal):
+    """Is the baseline slower than the setting by more than `limit`? Open until the interval is on one side of it."""
+
+    limit: float
+
+    @property
+    def needs_profiles(self) -> bool:
+        return False
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        slowdown = gates.slowdown(outcome, self.limit)
+        return slowdown.open and (slowdown.interval is None or slowdown.interval[1] > self.limit)
+
+
+def check(
+    context: Context, then: Study, python: str | None, max_slowdown: float | None, max_memory_growth: float | None
+) -> gates.Gate:
+    """`python` is an interpreter with the earlier run's versions, if one is at hand."""
+    now = Study(context.run)
+    sides = [open_baseline(study) for study in (then, now)]
+    for entry in (entry for side in sides for entry in side.entries):
+        entry.program = replace(entry.program, times=None)  # Stored times are of another day, or another machine.
+    gate = gates.Gate(diff_opened(*sides))
+    gates.check_fusions(gate, then, now)
+    if max_memory_growth is not None:
+        gates.check_memory(gate, then, now, max_memory_growth)
+    if max_slowdown is not None:
+        check_time(context, then.run, python, gate, max_slowdown)
+    return gate
+
+
+def check_time(context: Context, earlier: Measurements, python: str | None, gate: gates.Gate, limit: float) -> None:
+    """Times the earlier run's program beside today's, until the slowdown is on one side of the limit."""
+    run = context.run
+    if why := obstacle(run, earlier, python):
+        gate.unchecked.append(f"Time was not compared, because {why}.")
+        return
+    [setting] = run.plan(
+        [Setting("earlier program", (OtherCapture(run.adopt_capture(earlier, python), same_outputs=False),))]
+    )
+    compile_all(context, [setting])
+    race(context, [setting], SlowerThan(limit))
+    gates.check_time(gate, outcomes(run)[setting.name], limit)
+
+
+def obstacle(run: Measurements, earlier: Measurements, python: str | None) -> str | None:
+    """Returns why the earlier program cannot be timed here, with the remedy."""
+    old = earlier.captures[0]
+    if not (run.has_device and earlier.has_device):
+        return "nothing runs for a --target or for shapes. Leave out --max-slowdown"
+    if not earlier.holds_inputs(0):
+        return "the earlier run was stripped of its program. Give --against the whole run"
+    if old.live:
+        return f"the earlier run cannot be replayed: {old.live}. Record it again, or use `hloprobe compare --rev`"
+    if earlier.platform != run.platform:
+        return f"the earlier run was on another kind of device, {old.environment.device}. Record it again here"
+    if python is None:
+        name, version = next(iter(old.environment.versions.items()))
+        return (
+            f"the earlier run used {name} {version}, and no interpreter with that is at hand."
+            " Record it on this machine with `hloprobe profile --python PATH`"
+        )
+    return None

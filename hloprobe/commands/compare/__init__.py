@@ -1,0 +1,1 @@
+"""`compare`: times two programs, revisions or releases."""

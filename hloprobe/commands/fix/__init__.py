@@ -1,0 +1,1 @@
+"""`fix`: searches for a change that gains, and writes it as a patch."""

@@ -1,0 +1,128 @@
+"""How to get a fix's gain, in words and code."""
+
+import re
+import textwrap
+
+from hloprobe.commands.fix.recommendation import Fix, Recommendation, withdrawn
+from hloprobe.interventions import AdviceContext, Cut, DisablePasses, Donate, Flag
+from hloprobe.patch import barriers, patch_files
+from hloprobe.patch.edits import Edit
+from hloprobe.patch.options import already_disabled, has_compiler_options
+from hloprobe.program.cut_labels import Direction
+from hloprobe.render.blocks import Block, Code, Patch, from_lines
+from hloprobe.study import phrases
+from hloprobe.study.phrases import action, versions
+from hloprobe.study.study import Study
+
+# Of a patch, as it is shown. The file has git's usual three.
+_CONTEXT_LINES = 1
+
+
+def remedy(study: Study, fix: Recommendation) -> list[str]:
+    """Says what the patch does."""
+    setting, said = fix.outcome.setting, []
+    if not fix.patched_files:
+        return []
+    if setting.cuts:
+        said.append("A barrier makes XLA compute the value once, apart from the code that uses it.")
+    said += (f"{part.action} saves a copy. {part.caution}" for part in setting.chosen if isinstance(part, Donate))
+    if others := [part for part in setting.chosen if not isinstance(part, Cut | Donate)]:
+        changes = (f"without `{p.name}`" if isinstance(p, DisablePasses) else f"with `{p.name}`" for p in others)
+        said.append(f"Compile it {' and '.join(changes)}.{_why_not_a_cut(fix)}")
+    if setting.chosen != setting.interventions:
+        said.append(f"{versions(study)} drops barriers before it fuses, so the patch also disables the pass that does.")
+    return said
+
+
+def edit(study: Study, fix: Recommendation) -> list[Block]:
+    """Returns the patch or, where there is none, what to change by hand."""
+    if not fix.patched_files:
+        return from_lines(_by_hand(study, fix))
+    shown = patch_files.patch(study.run, fix.patched_files, _CONTEXT_LINES, is_shown=True)
+    return [Patch(shown.decode(), patch_files.patch(study.run, fix.patched_files))]
+
+
+def caveats(study: Study, fix: Recommendation) -> list[Block]:
+    if fix.patched_files and fix.patched is None:
+        how = " --rerun measures it, by running the script again." if study.run.header.source.is_a_script else ""
+        return [f"The gain is that of an experiment on the captured program; the edit was not measured.{how}"]
+    if fix.patched and fix.patched.setting.disabled:  # Format 1 left the flags out of the patch.
+        return ["Also set:", Code(fix.patched.setting.recipe.flag_variables)]
+    return []
+
+
+def barriers_in_words(recommended: Recommendation) -> list[str]:
+    said = []
+    for fix in recommended.fixes if recommended.patched_files else ():
+        said += [_sentence(fix.cut, edit) + "." for edit in fix.edits] if fix.cut else []
+        if fix.edits and fix.library:
+            said.append(f"The value is made inside {fix.library}, so this is the nearest place in your own code.")
+    return said
+
+
+def as_text(study: Study, fix: Recommendation) -> list[str]:
+    """Returns all the advice as paragraphs, with code indented by four spaces."""
+    blocks = [*barriers_in_words(fix), *remedy(study, fix), *edit(study, fix), *caveats(study, fix)]
+    return [
+        textwrap.indent(b.text.rstrip("\n"), "    ", bool) if isinstance(b, Code | Patch) else str(b) for b in blocks
+    ]
+
+
+def withdrawals(study: Study, fix: Recommendation | None) -> list[str]:
+    """Says why each confirmed win whose patch did not hold has none, unless something better was found."""
+    said, promised = [], (fix.promised.speedup or 1) if fix else 1
+    for win, copy in withdrawn(study):
+        is_the_fix = fix is not None and fix.outcome is win
+        if is_the_fix or (win.speedup or 0) > promised:
+            why = f"measured: {phrases.result(copy)}." if copy.is_usable else f"cannot be used. {copy.message}"
+            result = "has no patch" if is_the_fix else "is not advised"
+            said.append(f"{action(win.setting)} {result}: a copy of the source with that edit {why}")
+    return said
+
+
+def _sentence(cut: Cut, edit: Edit) -> str:
+    value = " ".join(edit.value.split())
+    held = {
+        Direction.BOTH: f"`{value}`",
+        Direction.FORWARD: f"`{value}`, but not its gradient,",
+        Direction.BACKWARD: f"the gradient of `{value}`",
+    }[edit.direction]
+    return f"In {cut.place.rpartition(':')[0]}, {edit.where}, keep {held} out of its consumers' fusions"
+
+
+def _why_not_a_cut(recommended: Recommendation) -> str:
+    library = next((fix.library for fix in recommended.fixes if not fix.cut), None)
+    if library:
+        return f" Its slow kernels come from inside {library}, where a patch of your code cannot place a barrier."
+    return "" if recommended.outcome.setting.cuts else " No cut that was tried does as well."
+
+
+def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
+    """For TensorFlow, HLO files, and whatever no patch could be written for."""
+    setting, capture = recommended.outcome.setting, study.run.captures[0]
+    is_jax = capture.framework == "jax"
+    audience = AdviceContext(has_compiler_options(study.run), already_disabled(study.run))
+    said = [line for fix in recommended.fixes if fix.cut for line in _edit(fix, fix.cut, is_jax, audience)]
+    files = [text for text in study.run.sources.values() if is_jax and any(fix.edits for fix in recommended.fixes)]
+    if not all(re.search(r"^import jax\b(?![\w.]* as )", text, re.M) for text in files):
+        said.append("That needs `import jax`.")
+    if setting.cuts and not is_jax:
+        said.append("TensorFlow's barrier has no gradient, so define it with one:")
+        said.append("\n".join(f"    {line}" for line in barriers.TENSORFLOW_BARRIER.splitlines()))
+    others = [intervention for intervention in setting.interventions if not isinstance(intervention, Cut)]
+    if setting.chosen != setting.interventions:
+        said.append(f"{versions(study)} drops barriers before it fuses, unless you also set:")
+    elif others and isinstance(others[0], DisablePasses | Flag):
+        said.append("Also set:" if setting.cuts else f"{_why_not_a_cut(recommended).strip()} Set:")
+    if len(others) > 1 and all(isinstance(other, DisablePasses | Flag) for other in others):
+        return [*said, f"    {setting.recipe.flag_variables}"]  # A second XLA_FLAGS would replace the first.
+    return said + [line for intervention in others for line in intervention.advice(audience)]
+
+
+def _edit(fix: Fix, cut: Cut, is_jax: bool, audience: AdviceContext) -> list[str]:
+    said, barrier = [], "jax.lax.optimization_barrier" if is_jax else "barrier"
+    for edit in fix.edits:
+        is_names = re.fullmatch(r"\w+(, \w+)*", edit.value)
+        code = barriers.statement(edit.value, barrier) if is_names else f"{barrier}({edit.value})"
+        said += [f"{_sentence(cut, edit)}:", f"    {code}"]
+    return said or cut.advice(audience)

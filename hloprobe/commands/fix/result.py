@@ -1,0 +1,187 @@
+"""What `fix` found."""
+
+import shlex
+from collections import Counter
+from functools import cached_property
+from typing import cast
+
+from hloprobe.commands.base import CommandResult, HottestLines
+from hloprobe.commands.fix import advice
+from hloprobe.commands.fix.recommendation import Fix, Recommendation, recommend
+from hloprobe.commands.paragraphs import culprit_paragraph, finding_paragraphs, kernels_sentence, source_lines
+from hloprobe.commands.sweep import sentences, tables
+from hloprobe.commands.sweep.estimated import estimated
+from hloprobe.patch import patch_files
+from hloprobe.program import cut_labels
+from hloprobe.render.blocks import Answer, Code, NextStep, Paragraph
+from hloprobe.run.folder import write_whole
+from hloprobe.run.records import BASELINE
+from hloprobe.study import phrases
+from hloprobe.study.coverage import Coverage
+from hloprobe.study.cut_candidates import Candidate, candidates, reordered
+from hloprobe.study.rows import Row
+from hloprobe.study.study import Study
+from hloprobe.verdicts.statistics import Verdict
+from hloprobe.wording import change_range, count, some
+
+_MAX_CANDIDATES = 5
+
+
+class FixRecord(HottestLines, total=False):
+    speedup: float | None
+    interval: list[float] | None
+    fixes: list[Row]
+    disabled: list[str]
+    flags: list[str]
+    patch: str | None
+    patched_speedup: float | None
+    advice: list[str]
+    candidates: list[Row]
+
+
+class Result(CommandResult):
+    name = "fix"
+
+    @cached_property
+    def fix(self) -> Recommendation | None:
+        return recommend(self.study, self.summary.culprits) if BASELINE in self.run.results else None
+
+    @cached_property
+    def patch(self) -> bytes:
+        """For `git apply`. It is empty if there is none."""
+        return patch_files.patch(self.run, self.fix.patched_files) if self.fix and self.fix.patched_files else b""
+
+    def record(self) -> FixRecord:
+        listed = [
+            {"source": c.source, "reason": c.reason, "cut": cut_labels.label_of(c.cuts)} for c in self._candidates
+        ]
+        if (fix := self.fix) is None:
+            record = FixRecord(speedup=1.0, interval=None, fixes=[], disabled=[], flags=[], candidates=listed)
+            record.update({"patch": None, "patched_speedup": None})
+            return record | cast(FixRecord, self.hottest_lines())
+        return FixRecord(
+            speedup=fix.promised.speedup,
+            interval=list(fix.promised.interval or ()),
+            fixes=[_fix_row(one) for one in fix.fixes],
+            disabled=list(fix.outcome.setting.disabled),
+            flags=list(fix.outcome.setting.flags),
+            patch=self.patch.decode(errors="replace") or None,
+            patched_speedup=fix.patched.speedup if fix.patched else None,
+            advice=advice.as_text(self.study, fix),
+            candidates=listed,
+        )
+
+    def answer(self) -> Answer:
+        summary = self.summary
+        if self.run.header.compile_only:
+            return self._without_a_device()
+        answer = self._with_a_fix(self.fix) if self.fix else self._without_a_fix()
+        groups = phrases.distinct(summary.culprits)
+        answer.details += [tables.settings_table(summary), *tables.details(summary), *tables.messages(summary)]
+        answer.details += [[kernels_sentence(culprit, also) for culprit, also in groups], sentences.remainders(summary)]
+        return answer
+
+    def write_files(self) -> None:
+        if self.patch:
+            write_whole(self.run.path / "fix.patch", self.patch)
+        elif self.run.header.kind == self.name:
+            (self.run.path / "fix.patch").unlink(missing_ok=True)  # This search has withdrawn it.
+
+    def aside(self) -> list[Paragraph]:
+        if not (self.fix and self.patch):
+            return []
+        return [[f"The run's patch makes it {phrases.measured_change(self.study, self.fix.promised)}."]]
+
+    @cached_property
+    def _candidates(self) -> list[Candidate]:
+        return reordered(self.study, candidates(self.study)) if BASELINE in self.run.results else []
+
+    def _with_a_fix(self, fix: Recommendation) -> Answer:
+        study, culprits = self.study, self.summary.culprits
+        lead = f"{'Patch' if self.patch else 'Fix'}: {phrases.measured_change(study, fix.promised)}."
+        own = next((culprit for culprit in culprits if culprit.setting == fix.outcome.name), None)
+        places = [place for one in fix.fixes for place in one.source[:1]]
+        problem = culprit_paragraph(study, own) if own else source_lines(study, places)
+        body: list[Paragraph] = [
+            [*problem, *advice.remedy(study, fix)],
+            advice.edit(study, fix),
+            advice.caveats(study, fix),
+        ]
+        confidence = change_range(fix.promised.speedup or 1, fix.promised.interval or (1, 1))
+        said = [f"The gain is {confidence}, with 95% confidence.", *map(phrases.evidence, filter(None, [own]))]
+        said += [*advice.barriers_in_words(fix), _tried(study), *sentences.lesser_wins(self.summary)]
+        body.append(advice.withdrawals(study, fix))
+        said += (
+            [f"{count(len(untried), 'setting')} had yet to run; --resume tries them."]
+            if (untried := self.summary.having(Coverage.NOT_RUN))
+            else []
+        )
+        if self.patch:
+            step = NextStep(
+                patch_files.apply_command(self.run, fix.patched_files, self.run.path / "fix.patch"), label="Apply"
+            )
+        else:
+            step = self._report_to_xla() or self.see_changes(fix.outcome)
+        return Answer(lead, body, [said], step)
+
+    def _without_a_fix(self) -> Answer:
+        summary, study, hottest = self.summary, self.study, self.hottest_lines()
+        lead = f"No patch. Nothing that was tried is confirmed to beat its {sentences.baseline_time(study)}."
+        withdrawn = advice.withdrawals(study, None)
+        tried = f"{_tried(study)} {'' if withdrawn else sentences.bound(summary)}".strip()
+        where: list[Paragraph] = [culprit_paragraph(study, culprit) for culprit in summary.culprits[:1]]
+        where += finding_paragraphs(study, hottest.get("findings", ()))
+        for line in (line for line in hottest.get("lines", [])[:1] if line["ms"]):
+            where.append(
+                [*source_lines(study, [line["place"]]), f"This takes the most: {line['share']:.0%} of the time."]
+            )
+        step = (
+            (withdrawn and self._report_to_xla())
+            or self.time_further()
+            or self.step("profile", "shows where the time goes")
+        )
+        return Answer(lead, [[*withdrawn, *sentences.lesser_wins(summary), tried], *where[:1]], where[1:], step)
+
+    def _without_a_device(self) -> Answer:
+        lead, *said = estimated(self.study)
+        options = [
+            f"--cut {shlex.quote(cut_labels.label_of(c.cuts))}   # {c.reason}"
+            for c in self._candidates[:_MAX_CANDIDATES]
+        ]
+        to_try: Paragraph = ["Cuts to try on the device, most promising first by an estimate:", *map(Code, options)]
+        body: list[Paragraph] = [said, tables.settings_table(self.summary), to_try if options else []]
+        changed = next((o for o in self.study.ranked if o.verdict is Verdict.ESTIMATED), None)
+        step = self.see_changes(changed) if changed else self.step("profile", "shows where the work is")
+        return Answer(lead, body, tables.details(self.summary), step)
+
+    def _report_to_xla(self) -> NextStep | None:
+        purpose = "writes a small reproducer for XLA's maintainers"
+        return self.step("repro", purpose, "-o", "repro") if self.summary.culprits else None
+
+
+def _tried(study: Study) -> str:
+    """Says what the search tried on the whole program."""
+    kinds: Counter[str] = Counter()
+    for outcome in study.outcomes.values():
+        setting = outcome.setting
+        if outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
+            is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
+            kind = "cut" if setting.cuts else "pass" if setting.is_ablation else "flag" if setting.flags else "donation"
+            kinds[kind if is_single else "combination"] += 1
+    counts = [count(kinds[kind], kind) for kind in ("cut", "pass", "flag", "donation", "combination") if kinds[kind]]
+    return f"Tried {some(counts, 5)}." if counts else "There was nothing to try."
+
+
+def _fix_row(fix: Fix) -> Row:
+    alone = fix.alone
+    return {
+        "kind": "cut" if fix.cut else "donate" if alone and alone.setting.recipe.donated else "flag",
+        "module": fix.module,
+        "source": fix.source,
+        "kernels": fix.kernels,
+        "value": " and ".join(edit.value for edit in fix.edits) or None,
+        "where": " and ".join(dict.fromkeys(edit.where for edit in fix.edits)) or None,
+        "cut": fix.cut and cut_labels.label_of([fix.cut]),
+        "speedup": alone and alone.speedup,
+        "interval": list(alone.interval) if alone and alone.interval else None,
+    }

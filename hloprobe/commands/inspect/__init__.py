@@ -1,0 +1,1 @@
+"""`show`, `diff`, `passes`, `why` and `doctor`, which only look."""

@@ -1,0 +1,1 @@
+"""`lint`: findings, with nothing timed."""

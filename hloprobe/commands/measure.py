@@ -1,0 +1,48 @@
+"""Runs a request: opens its run, and follows its strategy."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+
+from hloprobe.commands.run_result import RunResult
+from hloprobe.driver import open_run
+from hloprobe.driver.open_run import Request
+from hloprobe.execute import cluster
+from hloprobe.execute.processes import cores
+from hloprobe.progress import Say
+from hloprobe.race import plan
+from hloprobe.race.context import Context
+from hloprobe.run.folder import RunFolder
+from hloprobe.study.study import Study
+
+
+def measured(request: Request, say: Say, strategy: Callable[[Context], None] | None = None) -> RunResult:
+    """Runs the request's strategy to its end. The report is left to the caller, so that the answer can come first."""
+    plan.check_options(request.options, cores())
+    if request.scheduler:
+        cluster.connect(request.scheduler).close()  # Fails before the baseline takes its time.
+    # These imports take half a second, which is free while the workload is captured in another process.
+    importing = threading.Thread(target=_import_early if request.in_process is None else None)
+    importing.start()
+    with open_run.opened(request, say) as executor:
+        importing.join()
+        strategy = strategy or _strategy_of(executor.run.header.kind)
+        strategy(Context.of(executor.run, executor, say))
+    result = RunResult(Study(RunFolder(executor.run.path)))
+    for part in (result.latest, *result.earlier):
+        part.write_files()
+    return result
+
+
+def _strategy_of(command: str) -> Callable[[Context], None]:
+    strategy: Callable[[Context], None] = getattr(import_module(f"hloprobe.commands.{command}.strategy"), command)
+    return strategy
+
+
+def _import_early() -> None:
+    for name in ("scipy.special", "hloprobe.render.page"):
+        with suppress(Exception):  # It fails again where it is needed, and is reported there.
+            import_module(name)
+    with suppress(Exception):
+        import_module("hloprobe.render.graphs").warm_up()

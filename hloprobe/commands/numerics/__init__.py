@@ -1,0 +1,1 @@
+"""`numerics`: finds where a result goes wrong."""

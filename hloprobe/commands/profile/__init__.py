@@ -1,0 +1,1 @@
+"""`profile`: time, memory and compile time by line."""

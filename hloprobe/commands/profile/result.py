@@ -1,0 +1,101 @@
+"""What `profile` found."""
+
+from collections.abc import Mapping
+
+from hloprobe.commands.base import CommandResult
+from hloprobe.commands.paragraphs import LEAST_SHARE, finding_paragraphs, lines_table, shares
+from hloprobe.commands.profile import paragraphs
+from hloprobe.program.origins import is_a_line
+from hloprobe.render.blocks import Answer, Paragraph
+from hloprobe.study.breakdown import Breakdown
+from hloprobe.study.phrases import Calls
+from hloprobe.study.profile_rows import (
+    ProfileRecord,
+    compile_sentence,
+    memory_sentence,
+    profile_record,
+    script_sentence,
+)
+from hloprobe.study.rows import Row
+from hloprobe.wording import count
+
+_MAX_LINES, _MAX_FINDINGS = 6, 2
+# Where one line has this share of the time, it is probably a library's call, and says little by itself.
+_MOST = 0.4
+
+
+class Result(CommandResult):
+    name = "profile"
+    has_evidence = False  # Every run has a profile, which `profile RUN` shows.
+
+    def record(self) -> Mapping[str, object]:
+        return profile_record(self.summary.breakdown) if self.summary.breakdown else {}
+
+    def answer(self) -> Answer:
+        if (breakdown := self.summary.breakdown) is None:
+            return Answer("The baseline was not compiled.")
+        answer = profile_answer(breakdown)
+        if self.run.header.has_run("sweep") or self.run.header.has_run("fix"):
+            answer.next_step = self.step("show", "lists its kernels")
+        elif self.run.has_device and any(finding.test for finding in breakdown.findings):
+            answer.next_step = self.step("fix", "measures that remedy, and writes it as a patch")
+        else:
+            answer.next_step = self.step("sweep", "finds out whether a compiler pass slows it down")
+        return answer
+
+    def warnings(self) -> list[str]:
+        if self.summary.breakdown and self.summary.breakdown.largest is None:
+            return ["There are no figures for memory, since this run has no buffer assignment. Profile its workload."]
+        return []
+
+
+def profile_answer(breakdown: Breakdown) -> Answer:
+    """Returns the answer for a run's baseline, or for a dump."""
+    record, study, calls = profile_record(breakdown), breakdown.study, Calls.of(breakdown.study)
+    findings = finding_paragraphs(study, record["findings"])
+    shown = [line for line in record["lines"][:_MAX_LINES] if line["share"] >= LEAST_SHARE] or record["lines"][:1]
+    totals = [script_sentence(record["script"])] if record["script"] else []
+    totals += [memory_sentence(record["memory"])] if record["memory"] else []
+    totals += [compile_sentence(record["compile"])] if record["compile"]["seconds"] else []
+    body: list[Paragraph] = [*findings[:_MAX_FINDINGS]] or [
+        ["No known mistake costs 2% of its time, memory or compile."]
+    ]
+    if rest := findings[_MAX_FINDINGS:]:
+        body.append([f"--verbose shows {count(len(rest), 'smaller finding')}."])
+    body += [[lines_table(study, shown), *_the_rest(record, shown, calls), *_other_ways(record)], totals]
+    by_function = [f"By function: {shares(record['functions'])}"] if len(record["functions"]) > 1 else []
+    details: list[Paragraph] = [*rest, by_function, paragraphs.limits_paragraph(record["limits"], calls)]
+    details += [paragraphs.memory_table(record["memory"]), paragraphs.compile_details(record["compile"])]
+    return Answer(_lead(record, calls), body, details)
+
+
+def _lead(record: ProfileRecord, calls: Calls) -> str:
+    if not record["lines"]:
+        return "The program runs no kernel."
+    first = record["lines"][0]
+    if not first["ms"]:
+        took = f"It takes {calls.time(record['ms'])} {calls.label}. " if record["ms"] else ""
+        return f"{took}No kernel was timed. By an estimate, {first['place']} has {first['share']:.0%} of the work."
+    return (
+        f"It takes {calls.time(record['ms'])} {calls.label}, and {first['share']:.0%} of that is at {first['place']}."
+    )
+
+
+def _the_rest(record: ProfileRecord, shown: list[Row], calls: Calls) -> list[str]:
+    others, remainder = record["lines"][len(shown) :], record["remainder_ms"] or 0
+    if not (shown and shown[0]["ms"]):
+        return []
+    listed = (
+        [f"{calls.time(sum(line['ms'] for line in others))} in {count(len(others), 'other line')}"] if others else []
+    )
+    if remainder > LEAST_SHARE * (record["ms"] or 0):
+        listed.append(f"{calls.time(remainder)} in dispatch, waiting, and kernels with no line")
+    return [f"The rest: {'; '.join(listed)}."] if listed else []
+
+
+def _other_ways(record: ProfileRecord) -> list[str]:
+    ways = {"scope": record["scopes"], "kind": record["kinds"]}
+    said = [f"By {title}: {shares(totals)}" for title, totals in ways.items() if len(totals) > 1]
+    says_little = any(line["share"] > _MOST or not is_a_line(line["place"]) for line in record["lines"][:1])
+    inside = record["library_lines"][:3] if says_little else []
+    return said + ([f"Inside libraries: {shares(inside)}"] if inside else [])

@@ -1,0 +1,1 @@
+"""`repro`: a small reproducer for XLA's maintainers."""

@@ -1,0 +1,84 @@
+"""The text of a report for XLA's maintainers."""
+
+from hloprobe.commands.repro.slow_fusion import Reproducer
+from hloprobe.commands.repro.wrong_results import WrongResult
+from hloprobe.run.xla_flags import without_paths
+from hloprobe.study import phrases
+from hloprobe.study.study import Study
+from hloprobe.wording import count, duration, ratio, some
+
+
+def bug_report(study: Study, found: Reproducer) -> str:
+    culprit, header, environment = found.culprit, study.run.header, study.run.captures[0].environment
+    outcome = study.outcomes[found.setting.name]
+    change = (
+        "an optimization barrier"
+        if found.setting.cuts
+        else f"`{found.setting.name}`" + (" disabled" if found.setting.disabled else "")
+    )
+    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+    flags = without_paths(outcome.result.xla_flags if outcome.result else "")
+    lines = [
+        (
+            f"# XLA:{environment.platform.upper()}:"
+            f" a module runs {ratio(found.slow_ms / found.fast_ms)}x faster with {change}"
+        ),
+        "",
+        (
+            f"The attached module ({found.instructions} instructions) takes {duration(found.slow_ms)} as XLA"
+            " compiles it, and"
+        ),
+        (
+            f"{duration(found.fast_ms)} with {change}."
+            f" It was cut out of a program of {found.original_instructions} instructions, where the same"
+        ),
+        f"change makes it {phrases.result(outcome)}: {phrases.before_and_after(study, outcome)}.",
+        "",
+        (
+            f"In that program `{culprit.kernels[0]}` and its like take {duration(culprit.ms)},"
+            f" against {duration(culprit.counterpart_ms)} for the same work."
+        ),
+        culprit.explanation,
+        *(
+            ["", "The faster program's outputs differ from the slower one's: " + outcome.message]
+            if culprit.outputs_differ
+            else []
+        ),
+        "",
+        "## To reproduce",
+        "",
+        "```",
+        "$ python repro.py",
+        found.printed.rstrip(),
+        "```",
+        "",
+        "`fusions-slow.hlo` and `fusions-fast.hlo` are the optimized module both ways. Inputs are random.",
+        "",
+        "## Environment",
+        "",
+        f"- {versions}, Python {environment.python}",
+        (
+            f"- {environment.device}; {header.machine.processor}, {count(header.machine.cores, 'core')},"
+            f" {header.machine.system}"
+        ),
+        f"- XLA_FLAGS of the faster side: `{flags or 'none'}`",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def wrong_result_report(study: Study, found: WrongResult) -> str:
+    environment, narrowed = study.run.captures[0].environment, found.diagnosis.examination.narrowed
+    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+    ops = some(list(dict.fromkeys(spot.op for spot in narrowed.ops)), 6) if narrowed else "a module"
+    lines = [
+        f"# XLA:{environment.platform.upper()}: {ops} give another result when compiled together",
+        "",
+        "`module.mlir` gives other results than its ops do when each is compiled by itself; those are in `expected/`.",
+        "Its inputs and constants are from the program that it was cut out of."
+        if found.has_users_data
+        else "Inputs are random.",
+        *("", "## To reproduce", "", "```", "$ python repro.py", found.printed.rstrip(), "```"),
+        *("", "## Environment", "", f"- {versions}, Python {environment.python}"),
+        f"- {environment.device}; {study.run.header.machine.processor}, {study.run.header.machine.system}",
+    ]
+    return "\n".join(lines) + "\n"

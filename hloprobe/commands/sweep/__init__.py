@@ -1,0 +1,1 @@
+"""`sweep`: times the program under each setting."""

@@ -1,0 +1,1 @@
+"""Opens or resumes the run that a command works on."""

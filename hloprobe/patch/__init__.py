@@ -1,0 +1,1 @@
+"""From an intervention to an edit of the user's source."""

@@ -1,0 +1,190 @@
+"""Writes passes, flags and donations into the user's source: on its `jit`, or else for the whole process."""
+
+import ast
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hloprobe.interventions import Recipe, donate
+from hloprobe.interventions.base import DISABLE_FLAG, LIBTPU_VARIABLE
+from hloprobe.patch import jits, texts
+from hloprobe.patch.texts import Insert
+from hloprobe.program.origins import parsed
+from hloprobe.run.arguments import donated_arguments
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import BASELINE, Setting, Unit
+
+_OPTIONS = "compiler_options"
+_DISABLE_OPTION = DISABLE_FLAG.lstrip("-")
+# `compiler_options` takes neither a map nor a list that is written as a change to its default.
+_ONLY_A_FLAG = re.compile(r"--xla_backend_extra_options=|--\w+=[-+][a-zA-Z]")
+
+
+def spellings(run: Measurements, setting: Setting) -> Iterator[list[Insert]]:
+    """Yields each way to write them that breaks no other caller, the narrowest first."""
+    trees = {file: tree for file, text in run.sources.items() if (tree := parsed(text))}
+    main, recipe = run.captures[0].main_file or run.header.source.file, setting.recipe
+    donations = {
+        unit.id: dict([donate.keyword(names)] if (names := donated_arguments(unit, setting)) else [])
+        for unit in run.captures[0].units
+    }
+    if not (recipe.disabled or recipe.flags):
+        yield from _on_the_functions(run, trees, main, setting, donations)
+        return
+    respelled = {
+        k.flag: f"{k.flag.partition('=')[0]}={k.option_value}" for k in run.platform.known_flags if k.option_value
+    }
+    flags = tuple(respelled.get(flag, flag) for flag in recipe.flags)
+    if has_compiler_options(run) and not any(map(_ONLY_A_FLAG.match, flags)):
+        options = {_OPTIONS: f"{{{_as_options(run, replace(recipe, flags=flags))}}}"}
+        changed = _changed_units(run, setting)
+        keywords = {unit: own | (options if unit in changed else {}) for unit, own in donations.items()}
+        yield from _on_the_functions(run, trees, main, setting, keywords)
+    if main in trees:
+        for donating in _on_the_functions(run, trees, main, setting, donations):
+            yield donating + _for_the_process(main, trees[main], recipe)
+
+
+def _changed_units(run: Measurements, setting: Setting) -> set[str]:
+    """A flag can change code that the HLO does not show, so it goes on all of them."""
+    before, result = run.results[BASELINE].modules, run.results.get(setting.name)
+    changed = {record.unit for record in result.modules if record not in before} if result else set()
+    return changed if changed and not setting.flags else {record.unit for record in before}
+
+
+def _on_the_functions(
+    run: Measurements, trees: dict[str, ast.Module], main: str, setting: Setting, keywords: dict[str, dict[str, str]]
+) -> Iterator[list[Insert]]:
+    """Yields each way to give keywords, whose values are code, to the `jit` of each unit."""
+    units = [unit for unit in run.captures[0].units if keywords[unit.id]]
+    if not units:
+        yield []
+        return
+    # JAX does not join a second list of donated arguments to the first.
+    if any(donated_arguments(unit, setting) and "donate_argnums" in unit.jit_keywords for unit in units):
+        return
+    sites: dict[jits.Written | None, dict[str, str]] = {}
+    for unit in units:
+        sites.setdefault(_editable_jit(run, trees, main, unit, setting, keywords[unit.id]), {}).update(
+            keywords[unit.id]
+        )
+    if None not in sites:
+        yield [i for at, own in sites.items() if at for i in _with_keywords(at.file, trees[at.file], at.node, own)]
+    elif main in trees and (name := run.header.source.name) and not units[0].overrides:
+        repeated = {keyword: repr(numbers) for keyword, numbers in units[0].jit_keywords.items()}
+        yield from filter(None, [_on_returns(main, trees[main], name, repeated | keywords[units[0].id])])
+
+
+def _editable_jit(
+    run: Measurements, trees: dict[str, ast.Module], main: str, unit: Unit, setting: Setting, keywords: dict[str, str]
+) -> jits.Written | None:
+    """Returns the unit's `jit`, unless these keywords could break a caller that was not measured.
+
+    JAX refuses `compiler_options` on a `jit` inside another, and a donation deletes what a caller may still need.
+    """
+    if unit.jit is None or unit.jit.is_shared or unit.jit.is_nested or not (found := jits.written(unit.jit, trees)):
+        return None
+    if unit.overrides and _OPTIONS in keywords and _OPTIONS not in _keywords_of(found.node):
+        return None  # Its own options are written elsewhere, and ours would replace them.
+    donated, seen = donated_arguments(unit, setting), set(unit.jit.callers)
+    if run.header.source.is_a_script:
+        if not set(donated) <= set(unit.spare_arguments):
+            return None
+    elif found.file != main:
+        return None  # Nothing shows how the user's own program calls it.
+    else:
+        factories = (node for node in trees[main].body if getattr(node, "name", "") == run.header.source.name)
+        returns = (node for factory in factories for node in ast.walk(factory) if isinstance(node, ast.Return))
+        seen = {(main, node.lineno) for node in returns if isinstance(node.value, ast.Tuple | ast.List)}
+    are_plain_calls = jits.other_uses(found, seen, trees)
+    return None if (donated and are_plain_calls) or not all(are_plain_calls) else found
+
+
+def has_compiler_options(run: Measurements) -> bool:
+    capture = run.captures[0]
+    return (
+        capture.framework == "jax"
+        and not capture.is_torch
+        and not capture.environment.versions["jax"].startswith("0.4.")
+    )
+
+
+def already_disabled(run: Measurements) -> tuple[str, ...]:
+    """By XLA_FLAGS or the function's own options. An option replaces both lists, so it must repeat them."""
+    lists = re.findall(rf"{DISABLE_FLAG}=([^\s\"']+)", run.results[BASELINE].xla_flags)
+    units = run.manifest(0).get("units", [])
+    lists += (unit.get("options", {}).get("overrides", {}).get(_DISABLE_OPTION) for unit in units)
+    return tuple(dict.fromkeys(filter(None, lists)))
+
+
+def _as_options(run: Measurements, recipe: Recipe) -> str:
+    """The items of a dict, as code."""
+    written = {flag.lstrip("-").partition("=")[0]: flag.partition("=")[2] or "true" for flag in recipe.flags}
+    if recipe.disabled:
+        written[_DISABLE_OPTION] = ",".join(already_disabled(run) + recipe.disabled)
+    return ", ".join(f"{json.dumps(name)}: {_literal(value)}" for name, value in written.items())
+
+
+def _literal(value: str) -> str:
+    if value.lower() in ("true", "false"):
+        return value.capitalize()
+    return value if re.fullmatch(r"0|-?[1-9]\d*", value) else json.dumps(value)
+
+
+def _keywords_of(node: ast.expr) -> dict[str | None, ast.expr]:
+    return {keyword.arg: keyword.value for keyword in node.keywords} if isinstance(node, ast.Call) else {}
+
+
+def _with_keywords(file: str, tree: ast.Module, node: ast.expr, keywords: dict[str, str]) -> list[Insert]:
+    if not isinstance(node, ast.Call):
+        if partial := texts.known_as(tree, "functools.partial"):
+            return texts.around(file, node, f"{partial}(", f", {_written(keywords)})")
+        functools, needed = texts.imported(file, tree, "functools")
+        return needed + texts.around(file, node, f"{functools}.partial(", f", {_written(keywords)})")
+    theirs, inserts = _keywords_of(node), []
+    if _OPTIONS in keywords and _OPTIONS in theirs:
+        before, after = ("", "") if isinstance(theirs[_OPTIONS], ast.Dict) else ("(", " or {})")  # It may be None.
+        inserts = texts.around(file, theirs[_OPTIONS], "{**" + before, f"{after}, {keywords[_OPTIONS][1:]}")
+    if not (fresh := _written({name: value for name, value in keywords.items() if name not in theirs})):
+        return inserts
+    if not (node.args or node.keywords):
+        return [Insert(file, node.end_lineno or 0, (node.end_col_offset or 0) - 1, fresh)]
+    given: list[ast.expr | ast.keyword] = [*node.args, *node.keywords]
+    last = max((n.end_lineno or 0, n.end_col_offset or 0) for n in given)
+    return [*inserts, Insert(file, *last, f", {fresh}")]
+
+
+def _written(keywords: dict[str, str]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in keywords.items())
+
+
+def _on_returns(file: str, tree: ast.Module, name: str, keywords: dict[str, str]) -> list[Insert]:
+    """Wraps the function that a workload returns in a `jit` of its own."""
+    pending: list[ast.AST] = [n for f in tree.body if isinstance(f, ast.FunctionDef) and f.name == name for n in f.body]
+    jax, needed = texts.imported(file, tree, "jax")
+    inserts = []
+    for node in pending:
+        if isinstance(node, ast.Return) and isinstance(node.value, ast.Tuple | ast.List):
+            inserts += texts.around(file, node.value.elts[0], f"{jax}.jit(", f", {_written(keywords)})")
+        elif not isinstance(node, ast.FunctionDef | ast.ClassDef):
+            pending += ast.iter_child_nodes(node)
+    return needed + inserts if inserts else []
+
+
+def _for_the_process(file: str, tree: ast.Module, recipe: Recipe) -> list[Insert]:
+    """Before any import can start XLA, but after the file's own last word on the variable."""
+    inserts = []
+    for variable, flags in {"XLA_FLAGS": recipe.xla_flags, LIBTPU_VARIABLE: recipe.libtpu_flags}.items():
+        theirs = [n for n in tree.body if not isinstance(n, ast.FunctionDef) and f"'{variable}'" in ast.unparse(n)]
+        line = (
+            (theirs[-1].end_lineno or 0) + 1
+            if theirs
+            else min([texts.import_line(tree), *(n.lineno for n in texts.imports(tree))])
+        )
+        has_os = any(ast.unparse(node) == "import os" and node.lineno < line for node in tree.body)
+        value = json.dumps(" " + " ".join(map(shlex.quote, flags)))
+        code = f'os.environ["{variable}"] = os.environ.get("{variable}", "") + {value}\n'
+        inserts += [Insert(file, line, 0, code if has_os else f"import os\n\n{code}\n")] if flags else []
+    return inserts

@@ -1,0 +1,1 @@
+"""One compiled program: its lines, kernels, waste and memory, and how two differ."""

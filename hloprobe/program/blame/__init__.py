@@ -1,0 +1,1 @@
+"""Says why some kernels cost more than their counterparts."""

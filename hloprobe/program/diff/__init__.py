@@ -1,0 +1,1 @@
+"""Matches the kernels of two programs by the work that they do."""

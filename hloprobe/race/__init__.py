@@ -1,0 +1,1 @@
+"""Plans and compiles settings, and times them until a goal is met."""

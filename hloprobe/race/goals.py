@@ -1,0 +1,197 @@
+"""The questions that a race can ask. Each carries its threshold, and says which settings need another round."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hloprobe import policy
+from hloprobe.study.objectives import rough_speedup
+from hloprobe.verdicts.outcomes import Outcome
+from hloprobe.verdicts.statistics import Judgement, Verdict
+
+# "36x [9.6, 135]" is no answer. A win is timed until its interval is within this factor of its figure.
+WIN_PRECISION = 1.25
+# One round can be off by a quarter, so a setting stays in a heat while it has this share of the leader's speed.
+CLOSE_TO_LEADER = 0.75
+# Once a patch is measured, its setting gets up to this many rounds to prove a culprit. The gain does not wait on that.
+PROOF_ROUNDS = 12
+
+
+class Goal:
+    times_compiling: ClassVar[bool] = False
+
+    @property
+    def needs_profiles(self) -> bool:
+        return True
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        """Those that need another round, when the race has gone on for `waited` seconds."""
+        return [outcome for outcome in field if outcome.timing and self.is_open(outcome, outcome.timing, waited)]
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class AnyFaster(Goal):
+    """Is any faster by `min_effect`? "No" takes far fewer rounds than "they are the same".
+
+    A possible win is followed to the end. The rest are timed until they can gain no more than `bound`.
+    """
+
+    min_effect: float
+    bound: float
+    patience: float = policy.PATIENCE
+    profiled: bool = True
+
+    @property
+    def needs_profiles(self) -> bool:
+        return self.profiled
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if _may_win(timing, self.min_effect) or _win_needs_rounds(outcome, timing):
+            return True
+        # A setting with other outputs is never recommended, so only its win is worth pinning down.
+        if outcome.verdict is not Verdict.INCONCLUSIVE or timing.rounds >= policy.MAX_ROUNDS:
+            return False
+        return timing.interval is None or (timing.interval[1] > self.bound and waited < self.patience)
+
+
+@dataclass(frozen=True)
+class EachVerdict(Goal):
+    """Is each one faster, slower or the same? For settings that the user named, and for budget that is left over."""
+
+    min_effect: float
+    patience: float = policy.PATIENCE
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if _may_win(timing, self.min_effect) or _win_needs_rounds(outcome, timing):
+            return True
+        is_undecided = timing.open and outcome.verdict is not Verdict.DIFFERS
+        return is_undecided and (timing.interval is None or waited < self.patience)
+
+
+@dataclass(frozen=True)
+class HowDifferent(Goal):
+    """By how much do two versions differ? A loss counts as much as a win, and other outputs do not end the question."""
+
+    min_effect: float
+    patience: float = policy.PATIENCE
+    profiled: bool = True
+
+    @property
+    def needs_profiles(self) -> bool:
+        return self.profiled
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if timing.verdict in (Verdict.FASTER, Verdict.SLOWER):
+            return _is_rough(timing)
+        may_differ = timing.nominated or abs(math.log(timing.speedup or 1)) > math.log(1 + self.min_effect)
+        return timing.open and (timing.interval is None or may_differ or waited < self.patience)
+
+
+@dataclass(frozen=True)
+class Leaders(Goal):
+    """Which is best, roughly? Each gets one round, and only those near the lead get more.
+
+    By default none gets more rounds than can nominate a win, so that a later race confirms it afresh.
+    """
+
+    min_effect: float
+    lead: float = 1.0  # The best speed-up from earlier races.
+    rounds: int = policy.MIN_ROUNDS
+    profiled: bool = True
+
+    @property
+    def needs_profiles(self) -> bool:
+        return self.profiled
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        bar = max(CLOSE_TO_LEADER * max([self.lead, *map(rough_speedup, field)]), 1 + self.min_effect)
+        running = (o for o in field if o.timing and o.is_usable and len(o.log_ratios) < self.rounds)
+        return [outcome for outcome in running if not outcome.log_ratios or rough_speedup(outcome) > bar]
+
+
+@dataclass(frozen=True)
+class Halving(Goal):
+    """Which are best? Each gets one round, and the better half goes on to the next."""
+
+    min_effect: float
+    halvings: int = policy.HALVINGS
+    second_chances: bool = False  # Whether one that lost a little gets a second round, while gains are slight.
+
+    @property
+    def needs_profiles(self) -> bool:
+        return False
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        running = [outcome for outcome in field if outcome.timing and outcome.is_usable]
+        if fresh := [outcome for outcome in running if not outcome.log_ratios]:
+            return fresh
+        ranked = sorted({o.timed_as: o for o in running}.values(), key=rough_speedup, reverse=True)
+        lead = max(map(rough_speedup, ranked), default=1.0)
+        near = [o for o in ranked if rough_speedup(o) > CLOSE_TO_LEADER and len(o.log_ratios) < 2]
+        if self.second_chances and near and lead < policy.EARLY_WIN:
+            return near
+        for done in range(1, self.halvings + 1):
+            # One round cannot tell a small gain from none, so at first it is enough not to lose.
+            bar = max(lead**policy.HELPER_SHARE, 1 + self.min_effect / 2) - (self.min_effect if done == 1 else 0)
+            kept = ranked[: max(math.ceil(len(ranked) / 2**done), policy.FINALISTS)]
+            if due := [o for o in kept if len(o.log_ratios) <= done and rough_speedup(o) > bar]:
+                return due
+        return []
+
+
+@dataclass(frozen=True)
+class PatchHolds(Goal):
+    """How much faster is the patched copy? Its setting is timed beside it, for the proof of a culprit."""
+
+    min_effect: float
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        timed = [(outcome, outcome.timing) for outcome in field if outcome.timing]
+        if any(self.is_open(outcome, timing, waited) for outcome, timing in timed if outcome.setting.is_patched):
+            return [outcome for outcome, _ in timed]
+        # A large win needs few rounds more for its verdict. A small one would take as many again.
+        large = [o for o, _ in timed if not o.setting.is_patched and rough_speedup(o) > policy.LARGE_GAIN]
+        large = [outcome for outcome in large if len(outcome.log_ratios) < PROOF_ROUNDS]
+        return AnyFaster(self.min_effect, math.inf).entrants(large, waited)
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        if not (timing.interval and timing.speedup):
+            return outcome.is_usable
+        if outcome.verdict is Verdict.FASTER:
+            is_rough = timing.interval[1] > policy.PATCH_PRECISION * timing.speedup ** (1 + policy.WORTH_POWER)
+            return (
+                is_rough and timing.rounds < policy.MAX_ROUNDS and (waited < policy.PATCH_PATIENCE or _is_rough(timing))
+            )
+        is_young = timing.rounds < 2 * policy.MIN_ROUNDS and timing.speedup > 1
+        return outcome.is_usable and timing.open and (is_young or timing.speedup > 1 + self.min_effect)
+
+
+@dataclass(frozen=True)
+class CompilesFaster(Goal):
+    """Does each compile faster than the baseline?"""
+
+    times_compiling = True
+    patience: float = policy.SEARCH_SECONDS
+
+    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
+        timed = ((o, o.compile_timing) for o in field if o.compile_timing and waited < self.patience)
+        return [o for o, timing in timed if timing.open or (timing.verdict is Verdict.FASTER and _is_rough(timing))]
+
+
+def _may_win(timing: Judgement, min_effect: float) -> bool:
+    return timing.open and (timing.nominated or (timing.speedup or math.inf) > 1 + min_effect)
+
+
+def _win_needs_rounds(outcome: Outcome, timing: Judgement) -> bool:
+    """Its figure is too rough to print, or it is a cut that has yet to beat its own flags."""
+    is_unproven = outcome.against_control is not None and outcome.against_control.open
+    is_unproven = is_unproven and len(outcome.log_ratios) < policy.MAX_ROUNDS
+    return outcome.verdict is Verdict.FASTER and (_is_rough(timing) or is_unproven)
+
+
+def _is_rough(timing: Judgement) -> bool:
+    is_precise = timing.interval and timing.speedup and timing.interval[1] <= WIN_PRECISION * timing.speedup
+    return not is_precise and timing.rounds < policy.MAX_ROUNDS

@@ -1,0 +1,135 @@
+"""Turns what the user asked for into settings, and refuses what XLA would silently ignore."""
+
+import difflib
+import math
+import os
+import re
+
+from hloprobe.errors import HloprobeError
+from hloprobe.interventions import AnyIntervention, Bind, DisablePasses, Donate, Flag, Threads, Variable
+from hloprobe.interventions.base import DISABLE_FLAG
+from hloprobe.race import cut_settings
+from hloprobe.race.context import Context
+from hloprobe.run import xla_flags
+from hloprobe.run.arguments import bound_parameters
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import BASELINE, Objective, Options, Setting
+
+_OCCURRENCE = re.compile(r"(.+):(\d+)")
+
+
+def check_options(options: Options, cores: int) -> None:
+    """What can be refused before anything is started."""
+    for name, value in (("timeout", options.timeout), ("budget", options.budget), ("min-effect", options.min_effect)):
+        if value is not None and not 0 < value < math.inf:
+            raise HloprobeError(f"--{name} is {value}. Give a number above 0.")
+    if options.tolerance is not None and not 0 <= options.tolerance < math.inf:
+        raise HloprobeError(f"--tolerance is {options.tolerance}. Give a relative error of 0 or more, such as 1e-3.")
+    if options.objective is not Objective.TIME and not options.search:
+        raise HloprobeError("--objective says what --search looks for. Add --search.")
+    for written in options.disable:
+        if not split(written):
+            raise HloprobeError("--disable names no pass. Write it as --disable fusion, or --disable fusion,algsimp.")
+    for written in options.flags:
+        _flags(written)
+    for written in options.env:
+        if not re.match(r"\w+=", written) or written.startswith("XLA_FLAGS="):
+            raise HloprobeError(f"--env `{written}` is not usable. Write NAME=VALUE, and give XLA's flags with --flag.")
+    for threads in options.threads:
+        if not hasattr(os, "sched_setaffinity"):
+            raise HloprobeError("--threads needs Linux, where a process can be held to some cores. Try --env instead.")
+        if not 1 <= threads <= cores:
+            raise HloprobeError(f"--threads {threads} cannot be tested on {cores} cores. Pick from 1 to {cores}.")
+
+
+def requested(run: Measurements) -> list[Setting]:
+    """The settings that the user named."""
+    options, capture = run.header.options, run.captures[0]
+    settings = named_flags(run)
+    for written in options.bind:
+        if capture.framework != "jax" or capture.live or not run.has_device:
+            raise HloprobeError(
+                "--bind needs a JAX program or HLO file that can be replayed here. Close over the arrays instead."
+            )
+        bound_parameters(capture, split(written))
+        settings.append(Setting(f"bind {written}", (Bind(split(written)),)))
+    for written in options.donate:
+        if capture.framework != "jax":
+            raise HloprobeError("--donate needs a JAX program. In TensorFlow, keep the value in a tf.Variable.")
+        bound_parameters(capture, split(written))
+        settings.append(Setting.of(Donate(split(written))))
+    settings += [Setting.of(Threads(number)) for number in options.threads]
+    settings += [Setting.of(Variable(*written.split("=", 1))) for written in options.env]
+    return settings + [setting for written in options.cuts for setting in cut_settings.requested(run, written)]
+
+
+def named_flags(run: Measurements) -> list[Setting]:
+    """Those of --disable and --flag."""
+    settings = [Setting.of(DisablePasses(split(written))) for written in run.header.options.disable]
+    settings += [_of_flags(_flags(written)) for written in run.header.options.flags]
+    for name in (name for setting in settings for name in setting.disabled):
+        _check_pass(run, name)
+    return settings
+
+
+def ablations(context: Context) -> list[Setting]:
+    """Each pass that changed the baseline. In case time runs out, fusion passes go first, and needed ones last."""
+    names = [p.name for p in context.run.results[BASELINE].passes if p.changed and not p.pipeline]
+    needed = context.executor.failed_before()
+    names.sort(key=lambda name: (name in needed, "fusion" not in name))
+    return [Setting.of(DisablePasses((name,))) for name in names]
+
+
+def split(written: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(part.strip() for part in written.split(",") if part.strip()))
+
+
+def _flags(written: str) -> list[str]:
+    given = xla_flags.as_typed(written)
+    for flag in given:
+        if not re.fullmatch(r"--\w+(=.*)?", flag):
+            raise HloprobeError(f"`{written}` is not an XLA flag. Write it as --flag=--xla_cpu_enable_fast_math=true.")
+    return given
+
+
+def _of_flags(given: list[str]) -> Setting:
+    lists = [flag for flag in given if flag.startswith(f"{DISABLE_FLAG}=")]
+    passes = tuple(name for flag in lists for name in split(flag.partition("=")[2]))
+    disabling: list[AnyIntervention] = [DisablePasses(passes)] if passes else []
+    return Setting(" ".join(given), (*disabling, *(Flag(flag) for flag in given if flag not in lists or not passes)))
+
+
+def _check_pass(run: Measurements, name: str) -> None:
+    """Refuses a name that XLA would silently ignore."""
+    baseline, environment = run.results[BASELINE], run.captures[0].environment
+    known = [record.name for record in baseline.passes]
+    if (occurrence := _OCCURRENCE.fullmatch(name)) and occurrence[1] in known:
+        run.note(
+            f"`{name}` is run number {int(occurrence[2]) + 1} of {occurrence[1]}: --disable counts every run from 0,"
+            " as XLA does. --stage counts from 1, and only the runs that changed the program."
+        )
+        return
+    if name in known:
+        return
+    version = " ".join(next(iter(environment.versions.items())))
+    problem = (
+        f"XLA ran no pass named `{name}` for this program on {environment.platform} ({version}),"
+        " and would silently ignore the name."
+    )
+    if re.search(rf"{DISABLE_FLAG}=(\S*,)?{re.escape(name)}(,|\s|$)", baseline.xla_flags):
+        raise HloprobeError(f"Your XLA_FLAGS already disable `{name}` in the baseline. Remove it there to measure it.")
+    if name.replace("-", "_") == "fusion_merger":
+        here = [p.name for p in baseline.passes if "fusion" in p.name and "wrapper" not in p.name and not p.pipeline]
+        best = next(
+            (n for n in ("priority-fusion", "fusion", "tpu_fusion") if n in here), here[0] if here else "fusion"
+        )
+        raise HloprobeError(
+            f"{problem}\n`fusion_merger` was a GPU pass, last in jax 0.4.35 and TensorFlow 2.18;"
+            " `priority-fusion` replaced it."
+            f"\nHere, try --disable {best}, or no --disable to test every pass that matters."
+            "\nTo study the old pass: --target h100 --python PYTHON_WITH_JAX_0.4.35 --disable fusion_merger"
+        )
+    spelled = {re.sub(r"[-_ ]", "_", real.lower()): real for real in known}
+    near = difflib.get_close_matches(re.sub(r"[-_ ]", "_", name.lower()), spelled, 3, cutoff=0.3)
+    nearest = f" The nearest names: {', '.join(spelled[key] for key in near)}." if near else ""
+    raise HloprobeError(f"{problem}{nearest} `hloprobe passes` lists them all.")

@@ -1,0 +1,1 @@
+"""Draws answers as terminal text, pages and plots. It knows no command."""

@@ -1,0 +1,108 @@
+"""A profile, laid out for a page: the source with its costs in the margin, and a flame graph."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hloprobe.hlo.kernels import Kernel
+from hloprobe.program.memory import Role
+from hloprobe.program.program import short_path
+from hloprobe.program.time_by_line import Piece
+from hloprobe.render import charts
+from hloprobe.render.exhibits import Sources
+from hloprobe.study.breakdown import Breakdown
+from hloprobe.study.profile_rows import compile_sentence, cost_text, memory_sentence, profile_record, script_sentence
+from hloprobe.study.rows import Row
+
+CONTEXT_LINES, MAX_MARKED_LINES = 2, 400
+# Narrower boxes could not be seen.
+LEAST_FLAME_SHARE = 0.004
+
+
+@dataclass
+class Flame:
+    name: str
+    place: str = ""
+    amount: float = 0.0
+    is_backward: bool = False
+    kernel: Kernel | None = None
+    inside: dict[tuple[str, str], "Flame"] = field(default_factory=dict)
+
+    def shown(self, whole: float) -> list["Flame"]:
+        wide = (flame for flame in self.inside.values() if flame.amount >= LEAST_FLAME_SHARE * whole)
+        return sorted(wide, key=lambda flame: (flame.is_backward, -flame.amount))
+
+
+def profile_view(breakdown: Breakdown, sources: Sources, places: Iterable[str]) -> Row:
+    """`places` are listed too, though they may cost nothing in the baseline."""
+    document: Row = dict(profile_record(breakdown))
+    memory, compiled, script = (document[key] for key in ("memory", "compile", "script"))
+    live = breakdown.largest[1].live_bytes if breakdown.largest else []
+    listings = _listings(breakdown, document, sources, places)
+    return document | {
+        "is_measured": breakdown.is_measured,
+        "whole": breakdown.whole,
+        "flame": _flame(breakdown),
+        "listings": listings,
+        "anchors": {line["place"]: line["id"] for listing in listings for line in listing["lines"]},
+        "findings": [finding | {"cost_text": cost_text(finding)} for finding in document["findings"]],
+        "script_text": script and script_sentence(script),
+        "memory_text": memory and memory_sentence(memory),
+        "compile_text": compiled["seconds"] and compile_sentence(compiled),
+        "live_bytes": charts.thinned(live) if len(set(live)) > 1 else None,
+    }
+
+
+def _listings(breakdown: Breakdown, document: Row, sources: Sources, places: Iterable[str]) -> list[Row]:
+    """The lines that cost something, with their neighbours. The costliest file comes first."""
+    times = {line["place"]: line for line in document["lines"][:MAX_MARKED_LINES]}
+    held = Counter[str]()
+    for buffer in breakdown.largest[1].buffers if breakdown.largest else ():
+        if buffer.role is not Role.ARGUMENT:
+            held[buffer.origin.place] += buffer.bytes
+    texts = {short_path(file, sources.directory): text.split("\n") for file, text in sources.texts.items()}
+    marked: dict[str, set[int]] = {}
+    for file, _, number in (place.rpartition(":") for place in [*times, *held, *places]):
+        if file in texts and number.isdecimal():
+            near = range(int(number) - CONTEXT_LINES, int(number) + CONTEXT_LINES + 1)
+            marked.setdefault(file, set()).update(n for n in near if 0 < n <= len(texts[file]))
+    return [
+        {
+            "file": file,
+            "lines": [
+                {"number": n, "text": texts[file][n - 1], "gap": n - 1 not in numbers and n > min(numbers)}
+                | {
+                    "place": (place := f"{file}:{n}"),
+                    "id": f"line-{at}-{n}",
+                    "time": times.get(place),
+                    "bytes": held[place],
+                }
+                for n in sorted(numbers)
+            ],
+        }
+        for at, (file, numbers) in enumerate(marked.items())
+    ]
+
+
+def _flame(breakdown: Breakdown) -> Flame:
+    root = Flame("all kernels")
+    has_backward = any(piece.origin.is_backward for piece in breakdown.pieces)
+    for piece in breakdown.pieces:
+        root.amount += piece.amount
+        flame, is_backward = root, piece.origin.is_backward
+        for key in [("backward" if is_backward else "forward", "")] * has_backward + _path(breakdown, piece):
+            flame = flame.inside.setdefault(key, Flame(*key, is_backward=is_backward))
+            flame.amount += piece.amount
+        flame.kernel = piece.kernel
+    return root
+
+
+def _path(breakdown: Breakdown, piece: Piece) -> list[tuple[str, str]]:
+    """Names and places, from the outermost call down to the kernel. Layers stand in for lines that a library made."""
+    origin, path = piece.origin, []
+    for frame in origin.stack:
+        path.append((f"{breakdown.functions.name(frame) or frame.file.rpartition('/')[2]}:{frame.line}", str(frame)))
+    path += [(layer, "") for layer in origin.scope.split("/") if layer] or [(origin.place, "")] * (
+        not path and bool(origin.place)
+    )
+    return [*path, (piece.kernel.name, "")]

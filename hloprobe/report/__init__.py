@@ -1,1 +1,0 @@
-"""Terminal text, JSON documents, HTML and plots."""

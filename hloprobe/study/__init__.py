@@ -1,0 +1,1 @@
+"""What a run shows, whichever command measured it."""

@@ -1,0 +1,1 @@
+"""Known mistakes in a program. `rules` lists them."""

@@ -1,0 +1,94 @@
+"""Rules about kernels that are a slow way to do their work."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hloprobe import policy
+from hloprobe.hlo.kernels import Kernel
+from hloprobe.hlo.module import Instruction
+from hloprobe.program.blame.suspects import traffic
+from hloprobe.program.program import Program
+from hloprobe.study.findings.finding import Finding, Subject
+from hloprobe.wording import duration
+
+# A selection beats a sort when it keeps under this share of at least this many.
+TOP_SHARE, MIN_SORTED = 1 / 8, 256
+# A library call is slow when it takes this many times what the device's limits allow, and this long each time.
+SLOW_FACTOR, SLOW_SECONDS = 40, 5e-4
+# A kernel that touches fewer bytes is mostly its launch. So many of those add up to a millisecond or so.
+TINY_BYTES, MANY_LAUNCHES = 1 << 12, 2000
+
+
+def sort_as_top_k(subject: Subject) -> Iterator[Finding]:
+    program = subject.program
+    for kernel in subject.kernels:
+        for sort in (op for op in kernel.ops if op.opcode == "sort" and op in program.users):
+            length = sort.operands[0].shape.dims[sort.numbers("dimensions")[0]]
+            kept = _kept_from_an_end(program, sort, length)
+            if length >= MIN_SORTED and kept and kept <= TOP_SHARE * length:
+                message = f"{length:,} values are sorted, and only {kept:,} at one end are used."
+                remedy = f"Use jax.lax.top_k(x, {kept}), and negate x for the smallest."
+                yield subject.finding("sort-as-top-k", message, [program.near_place(sort)], remedy, None, [kernel])
+
+
+def slow_in_loop(subject: Subject) -> Iterator[Finding]:
+    slow = {
+        distance.kernel: distance
+        for distance in subject.distances
+        if distance.seconds > max(SLOW_FACTOR * distance.least_seconds, SLOW_SECONDS * distance.kernel.runs)
+    }
+    by_line: dict[tuple[str, str, bool], dict[Kernel, None]] = defaultdict(dict)
+    for kernel in subject.kernels:
+        looped = (op for step in kernel.steps if step.in_loop for op in step.ops)
+        for op in (op for op in looped if op.opcode in ("convolution", "dot")):
+            # The CPU's library takes only channels-last convolutions, and XLA rearranges none inside a loop.
+            labels = op.attributes.get("dim_labels", "")
+            if subject.is_for_a_cpu and op.opcode == "convolution" and not re.fullmatch(r"b\d*f_\d*io->b\d*f", labels):
+                by_line[subject.origins.of(op).place, "convolution", True][kernel] = None
+            elif kernel in slow and kernel.steps == [kernel]:  # A whole loop's time says nothing of one op.
+                by_line[subject.origins.of(op).place, op.opcode, False][kernel] = None
+    for (place, what, is_by_layout), kernels in by_line.items():
+        remedy = "Unroll the loop, with unroll=True or a Python loop"
+        if is_by_layout:
+            message = "This convolution is in a loop and is not channels-last, so XLA runs it without its library."
+            remedy += '; or keep the channels last, with dimension_numbers such as ("NHWC", "HWIO", "NHWC").'
+        else:
+            took, least = (sum(getattr(slow[k], key) for k in kernels) * 1e3 for key in ("seconds", "least_seconds"))
+            message = (
+                f"In its loop this {what} takes {duration(took)}, where the device's limits allow {duration(least)}."
+            )
+            remedy += "; or batch the steps that do not depend on each other."
+        yield subject.finding("slow-in-loop", message, [place], remedy, None, list(kernels))
+
+
+def tiny_kernels(subject: Subject) -> Iterator[Finding]:
+    program = subject.program
+
+    def is_tiny(kernel: Kernel) -> bool:
+        return traffic(kernel) < TINY_BYTES and program.seconds(kernel) < policy.TINY_KERNEL * kernel.runs
+
+    tiny = list(filter(is_tiny, subject.kernels))
+    launches = sum(kernel.runs for kernel in tiny)
+    if launches >= MANY_LAUNCHES and subject.share(tiny) >= policy.BUSY_SHARE:
+        message = f"A call runs {launches:,} kernels that each touch only a few kB, so launching them takes the time."
+        remedy = (
+            "Do more in each step: jax.vmap over what is independent, or give the scan unroll=8 so that steps can fuse."
+        )
+        yield subject.finding("tiny-kernels", message, subject.places(tiny)[:3], remedy, None, tiny)
+
+
+def _kept_from_an_end(program: Program, sort: Instruction, length: int) -> int | None:
+    """How far into the sorted axis its readers reach, from the nearer end. None unless all of them are slices."""
+    pending, reach = list(program.users[sort]), 0
+    for user in pending:
+        if user.opcode in ("get-tuple-element", "reverse", "convert") and program.users[user]:
+            pending += program.users[user]
+            continue
+        bounds = re.findall(r"\[(\d+):(\d+)", user.attributes.get("slice", "")) if user.opcode == "slice" else []
+        axes = zip(user.operands[0].shape.dims if bounds else (), bounds, strict=True)
+        reaches = [min(int(end), length - int(start)) for size, (start, end) in axes if size == length]
+        if not reaches:
+            return None
+        reach = max(reach, min(reaches))
+    return reach

@@ -1,0 +1,1 @@
+"""From rounds of timing to each setting's verdict."""
