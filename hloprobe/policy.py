@@ -73,13 +73,6 @@ MAX_FIX_STEPS, MAX_HELPERS, MAX_PATCHES = 3, 4, 3
 # What a patch promises is timed until its interval is within this factor, or for this long.
 PATCH_PRECISION, PATCH_PATIENCE = 1.15, 20.0
 
-# Regions
-
-# A model is screened on a region if it compiles for this long, and the region has at most this share of its ops.
-REGION_COMPILE_SECONDS, REGION_SIZE = 4.0, 0.35
-# The region must compile to kernels like those that take this share of the time, by having this share of their ops.
-REGION_COVERS, SAME_KERNEL = 0.6, 0.6
-
 # Searches
 
 SEARCH_SECONDS = 240.0

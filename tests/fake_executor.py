@@ -50,7 +50,7 @@ class FakeExecutor:
     round_seconds: float = 0.1  # What a round costs beyond its calls,
     sample_seconds: float = 0.0  # and each setting in it.
     compiles_at_once: int = 1
-    of_region: Callable[[Sequence[str]], "FakeExecutor | None"] = lambda tags: None
+
     limits: DeviceLimits | None = None
     examination: Examination = field(default_factory=lambda: Examination(UNIT))
     may_rerun: bool = False
@@ -128,9 +128,6 @@ class FakeExecutor:
         return self.run.add_variant(
             {**self.run.manifest(0), "source": self.run.header.source.replace(overlay=files).as_dict()}
         )
-
-    def region(self, unit: str, tags: Sequence[str]) -> "FakeExecutor | None":
-        return self.of_region(tags)
 
     def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
         work(self.run, self, settings, deadline)

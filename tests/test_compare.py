@@ -1,14 +1,13 @@
 """Two files, two revisions and two releases."""
 
-import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import EXAMPLES, WORKLOADS, document, error, execute, interpreter, require
+from support import EXAMPLES, document, error, execute
 
-from hloprobe.commands.compare.bisection import bisect
+from hloprobe.commands.compare.strategy import bisect
 
 SLOW = (EXAMPLES / "trig_broadcast.py").read_text()
 # The same values, with the gain stored before it is used.
@@ -62,17 +61,6 @@ def test_what_to_compare_must_be_said_once(arguments):
     assert "--jax 0.10.2 --jax 0.11.1" in error("compare", EXAMPLES / "stencil.py", *arguments)
 
 
-@pytest.mark.slow
-@pytest.mark.timed
-def test_the_release_that_slowed_a_scan_and_the_pass_that_undoes_it():
-    require("uv")
-    shutil.copy(WORKLOADS / "stacked_scan.py", ".")
-    releases = ["--jax", "0.10.2", "--jax", "0.11.1", "--python", interpreter("new-jax")]
-    found = document("compare", "stacked_scan.py", *releases, "--bisect", "--min-effect", "1")["bisect"]
-    assert (found["last_fast"], found["first_slow"]) == ("0.11.0", "0.11.1")
-    assert ["small-while-loop-hoisting"] in [setting["disabled"] for setting in found["undone_by"]]
-
-
 @pytest.mark.parametrize(("broken", "expected"), [((), ("5", "6", ())), (("5", "6"), ("4", "7", ("5", "6")))])
 def test_a_bisection_goes_round_releases_that_do_not_run(broken, expected):
     def timed(version):
@@ -82,3 +70,38 @@ def test_a_bisection_goes_round_releases_that_do_not_run(broken, expected):
     found = bisect(list("0123456789"), 0.1, timed)
     assert (found.last_fast, found.first_slow, found.undecided) == expected
     assert len(found.tried) <= 4 + len(broken)
+
+
+TWO_FUNCTIONS = """
+import jax, jax.numpy as jnp, numpy as np
+
+step = jax.jit(lambda x: jnp.tanh(x @ x))
+
+@jax.jit
+def metric(x):
+    return x.sum()
+
+for _ in range(40):
+    step(np.ones((256, 256), np.float32)).block_until_ready()
+print(metric(np.arange(4.0)))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("edit", "outputs"),
+    [
+        (("x.sum()", "x.max()"), "but its outputs differ"),
+        (("print(", "jax.jit(lambda y: -y)(1.0)\nprint("), "with the same outputs from jit__lambda and jit_metric"),
+    ],
+    ids=["a cheap function changes", "a function is added"],
+)
+def test_every_function_of_two_revisions_of_a_script_has_its_outputs_compared(edit, outputs):
+    git("init")
+    Path("train.py").write_text(TWO_FUNCTIONS)
+    git("add", ".")
+    git("commit", "-m", "first")
+    Path("train.py").write_text(TWO_FUNCTIONS.replace(*edit))
+    found = document("compare", "--rev", "HEAD", "--min-effect=1000", "--", sys.executable, "train.py")
+    assert outputs in found["summary"]
+    assert "emitter" not in [change["kind"] for change in found["settings"][0]["changes"]]

@@ -1,22 +1,19 @@
-"""Cuts on real XLA, with nothing timed: their labels, their patches, and regions."""
+"""Cuts on real XLA, with nothing timed: their labels and their patches."""
 
 import math
 import re
 import shlex
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 from support import EXAMPLES, ROOT, document, workload
 
 from hloprobe.commands import measure
-from hloprobe.commands.fix.hot_region import hot_region
 from hloprobe.commands.fix.spellings import patches
 from hloprobe.driver import requests
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import PatchedSource
 from hloprobe.program import cut_labels
-from hloprobe.program.source_graph import SourceGraph
 from hloprobe.progress import say_nothing
 from hloprobe.race import cut_settings
 from hloprobe.run.records import Options, Setting
@@ -108,21 +105,3 @@ def test_lints_test_of_a_loop_copy_names_the_cut_that_orders_the_read_and_the_up
         text = with_its_patch(executor, study, label)
         assert "delayed, buf = lax.optimization_barrier((delayed, buf))" in text
         assert all(needed in text for needed in study.barrier_needs)
-
-
-@pytest.mark.jax
-def test_the_region_of_a_deep_model_is_one_layer_and_compiles_to_its_kernels():
-    body = """
-    def fn(x, w):
-        for n in range(24):
-            h = jnp.sin(x @ w)
-            x = jnp.where(h > 0, h * n, jnp.exp(h))
-        return x
-    """
-    with compiled(workload(body, "np.ones((64, 64), np.float32), np.eye(64, dtype=np.float32)")) as (executor, study):
-        [graph] = source_graphs(study)
-        even = replace(graph.program, times={kernel.name: 1.0 for kernel in graph.program.kernels})
-        region = hot_region(SourceGraph(even, graph.unit), 1.0)
-        assert len(region.tags) < len(graph.tags) / 8
-        alone = Study(executor.region(region.unit, region.tags).run)
-        assert region.reproduced_share(alone.programs("baseline")[0][1]) > 0.9

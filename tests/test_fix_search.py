@@ -8,8 +8,7 @@ from scripted import around, finished, shown
 from support import kept_run
 
 from hloprobe import policy
-from hloprobe.commands.fix import candidate_order, screening
-from hloprobe.commands.fix.hot_region import Region
+from hloprobe.commands.fix import candidate_order
 from hloprobe.commands.fix.strategy import fix
 from hloprobe.errors import HloprobeError
 from hloprobe.race.context import Context
@@ -178,19 +177,3 @@ def test_a_second_search_with_another_cut_measures_its_own_patch():
     found = shown(finished(made, fix))
     assert ([fix["cut"] for fix in found["fixes"]], found["patched_speedup"]) == ([other], pytest.approx(2, rel=0.01))
     assert "optimization_barrier(gain * k)" in found["patch"]
-
-
-@pytest.mark.parametrize("share", [0.9, 0.1])
-def test_a_slow_model_is_screened_on_its_region_if_that_reproduces(monkeypatch, share):
-    times = {"cpu-parallel-task-assigner": 20.0}
-    made, region = prepared(times, compile_seconds=10.0), prepared(times, compile_seconds=0.1).executor
-    made.executor.of_region = lambda tags: region
-    monkeypatch.setattr(screening, "hot_region", lambda graph, _: Region("jit_fn", ("sine_hp1",), {}))
-    monkeypatch.setattr(Region, "reproduced_share", lambda *_: share)
-    found = shown(finished(made, fix))
-    if share > policy.REGION_COVERS:
-        assert made.executor.compiled[1] == found["disabled"][0] == "cpu-parallel-task-assigner"
-        assert len(made.executor.compiled) <= policy.FINALISTS + 2
-    else:
-        assert region.compiled == ["baseline"]
-        assert "whole program was searched" in " ".join(found["warnings"])

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from support import DUMPS, EXAMPLES, document, error, line_of, run, workload
+from support import DUMPS, EXAMPLES, document, error, line_of, require, run, workload
 
 
 def rules(*arguments, **options):
@@ -88,3 +88,20 @@ def test_threads_show_which_kernels_are_library_calls():
     name = workload("fn = lambda x: jnp.sin(x @ x)", "np.ones((512, 512), np.float32),")
     text = run("sweep", name, "--threads", "1", "--min-effect", "100").stdout
     assert all(word in text for word in ("threads 1", "library call", "generated", "scales"))
+
+
+@pytest.mark.slow
+def test_findings_do_not_depend_on_the_name_of_a_dumped_file():
+    run("profile", EXAMPLES / "conv_scale.py", "-o", "run")
+    [optimized] = Path("run/settings/baseline/hlo").glob("*/*after_optimizations.txt")
+    for name in ("cpu_model.hlo", "model.hlo"):
+        Path(name).write_bytes(optimized.read_bytes())
+    assert rules("model.hlo") == rules("cpu_model.hlo") != {}
+
+
+@pytest.mark.slow
+def test_a_tensorflow_program_gets_tensorflows_remedies():
+    require("tensorflow")
+    [remedy] = {finding["remedy"] for finding in document("lint", EXAMPLES / "tf_key_schedule.py")["findings"]}
+    assert "barrier" in remedy
+    assert "jax" not in remedy

@@ -192,3 +192,12 @@ def test_tensorflow_with_a_variable_and_a_tap():
     found = document("numerics", "model.py", "--tap", "model.py:5", "--save", "v.npz")
     assert (found["verdict"], found["source"]) == ("not-finite", ["model.py:6"])
     assert np.load("v.npz")[found["taps"][-1]["name"]].tolist() == [0, 2, 4, 6]
+
+
+@pytest.mark.jax
+def test_the_nan_of_a_row_that_is_all_masked_is_not_taken_for_the_mask():
+    body = """
+    def fn(x):
+        return jax.nn.softmax(jnp.where(jnp.tri(8, 16, -1, bool)[::-1], x, -jnp.inf))
+    """
+    assert "makes NaN in 16 of 128 elements, from -inf and -inf" in run("numerics", workload(body, RANDOM)).stdout

@@ -126,3 +126,11 @@ def test_files_that_a_script_leaves_open_are_whole():
     )
     run("lint", "--", sys.executable, "train.py")
     assert execute(["gzip", "-dc", "log.gz"], capture_output=True, text=True).stdout == "2 and done"
+
+
+def test_check_runs_a_script_once():
+    Path("train.py").write_text(SCRIPT.format(callbacks=CALLBACKS))
+    run("profile", "-o", "reference", "--", sys.executable, "train.py")
+    assert document("check", "--against", "reference", "--", sys.executable, "train.py")["passed"]
+    assert logged().count("start") == 2
+    assert "`hloprobe diff` compares two runs" in error("check", "reference", "--against", "reference")

@@ -11,6 +11,8 @@ from support import execute
 
 from hloprobe.interventions import DisablePasses, Donate, Flag
 from hloprobe.patch import options, texts, tracing
+from hloprobe.patch.edits import Edit, without_repeats
+from hloprobe.program.cut_labels import Direction
 from hloprobe.run.records import BASELINE, ModuleRecord, Result, Setting, Status
 from hloprobe.run.workload import Workload
 
@@ -145,3 +147,9 @@ def test_what_no_option_can_say_is_set_for_the_process_after_the_files_own_flags
 def test_a_plain_barrier_is_only_for_a_value_that_cannot_be_numpys(code, is_jax):
     tree = ast.parse(f"import jax, jax.numpy as jnp, numpy as np\n{code}")
     assert tracing.is_surely_jax([ast.Name("y")], [tree.body[1], tree.body[1].body[-1]], tree) == is_jax
+
+
+def test_a_value_that_one_of_two_programs_differentiates_gets_one_barrier():
+    plain, forward = (Edit("m.py", "gain", "after line 3", way) for way in (Direction.BOTH, Direction.FORWARD))
+    other = Edit("m.py", "rows", "after line 4")
+    assert without_repeats([[plain, other], [forward]]) == [[other], [forward]]

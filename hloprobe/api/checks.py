@@ -71,10 +71,12 @@ def check(
     """Compiles the workload for the device that the earlier run had, and holds it against that run."""
     if any(limit is not None and not limit >= 1 for limit in (max_slowdown, max_memory_growth)):
         raise HloprobeError("A limit is a ratio of 1 or more: 1.2 allows 20% more.")
+    if request.source is None:
+        raise HloprobeError("Give `check` a workload, or a script after `--`. `hloprobe diff` compares two runs.")
     then = Study(earlier := RunFolder(against))
     if BASELINE not in then.run.results or 0 not in then.run.captures:
         raise HloprobeError(f"{against} has no baseline. Finish it with --resume, or sweep again.")
-    if request.source and (target := then.run.header.source.target):
+    if target := then.run.header.source.target:
         request.source.target = target | {
             "env": {k: v for k, v in target.get("env", {}).items() if k in offline.VARIABLES}
         }

@@ -325,10 +325,11 @@ def lint(
 
 @_documented
 def check(
-    workload: Given,
+    workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
     against: PathLike | Run,
+    script: Sequence[str] = (),
     max_slowdown: float | None = None,
     max_memory_growth: float | None = None,
     python: PathLike | None = None,

@@ -9,8 +9,8 @@ from hloprobe.cli import output as out
 
 def check(
     context: typer.Context,
-    workload: Annotated[str, typer.Argument(help="As for `sweep`.", show_default=False)],
     against: Annotated[Path, typer.Option(metavar="RUN", help="A run of the workload as it should be.")],
+    workload: Annotated[str | None, typer.Argument(help="A workload or HLO file, or `-- python train.py`.")] = None,
     max_slowdown: Annotated[
         float | None,
         typer.Option(metavar="RATIO", help="Also fail if slower by this, as in 1.2. Both programs are timed here."),

@@ -21,20 +21,20 @@ def source_lines(study: Study | None, places: Sequence[str], most: int = _MAX_PL
     return [SourceLine(place, clipped(source_line(study, place), _CODE_WIDTH)) for place in places[:most]]
 
 
-def culprit_paragraph(study: Study | None, culprit: Culprit) -> list[Block]:
+def culprit_paragraph(study: Study | None, culprit: Culprit, with_cost: bool = True) -> list[Block]:
     """Says where the time is lost, why, and how surely."""
     calls, layers = Calls.of(study), [layer for layer in culprit.layers if layer not in culprit.source]
     where = source_lines(study, culprit.source) or [SourceLine(some(culprit.kernels), f"in {culprit.module}")]
     cost = f"That costs {calls.time(culprit.excess_ms)} {calls.label}" + (f", in {some(layers, 2)}." if layers else ".")
     caveat = ["The faster side gives other outputs, so it may be doing less."] if culprit.outputs_differ else []
-    return [*where, f"{culprit.explanation} {cost}", *caveat]
+    return [*where, f"{culprit.explanation} {cost}" if with_cost else culprit.explanation, *caveat]
 
 
 def kernels_sentence(culprit: Culprit, also: Sequence[str] = ()) -> str:
     """Names a culprit's kernels, for those who will look at the HLO."""
     times = f"{duration(culprit.ms)} in all, against {duration(culprit.counterpart_ms)} for the same work"
     others = f" It also shows against {some(also, 3)}." if also else ""
-    return f"Against `{culprit.setting}`, {some(culprit.kernels)} in {culprit.module} take {times}.{others}"
+    return f"Against `{culprit.setting}`, the time of {some(culprit.kernels)} in {culprit.module} is {times}.{others}"
 
 
 def finding_paragraphs(study: Study | None, findings: Sequence[Row], workload: str = "") -> list[list[Block]]:

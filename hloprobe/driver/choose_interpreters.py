@@ -33,7 +33,7 @@ def misfit_of(workers: Workers, run: RunFolder, number: int, python: str) -> str
     if number not in run.captures:
         return None
     then = run.captures[number].environment
-    had = ", ".join(map(" ".join, then.versions.items()))
+    had = then.packages
     with workers.fork_server(python, None, {}).spawn({}) as worker:
         try:
             now = worker.ask(messages.StartFramework(run.captures[number].framework), 5 * START_UP_SECONDS)

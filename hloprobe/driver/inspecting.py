@@ -14,7 +14,7 @@ from hloprobe.dump.folder import holds_only_protos
 from hloprobe.dump.profile import is_trace
 from hloprobe.dump.unpacking import temporary, unpacked
 from hloprobe.errors import HloprobeError
-from hloprobe.hlo.formats import Format, format_of
+from hloprobe.hlo.files import Format, format_of
 from hloprobe.progress import Say
 from hloprobe.run import is_run
 from hloprobe.study.opened_modules import Opened, open_modules, study_of

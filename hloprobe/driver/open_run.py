@@ -81,6 +81,7 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
                 workers.purpose = {
                     "accepts_shapes": command.accepts_shapes,
                     "seeks_nan": command.seeks_nan,
+                    "keeps_every_function": command.keeps_every_function,
                     "may_fail": command.seeks_nan or run.header.options.explain_outputs,
                 }
                 if not is_new:

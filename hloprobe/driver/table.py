@@ -15,6 +15,7 @@ class Command:
     compiles_only_once: bool = False  # Its run has asked no question yet, so the next command may set any option.
     accepts_shapes: bool = False  # In place of arrays.
     seeks_nan: bool = False  # A script is captured at the first call that makes one, and may fail after it.
+    keeps_every_function: bool = False  # Of a script, however little time it takes, since its outputs count too.
 
 
 def _measuring(name: str, **traits: object) -> Command:
@@ -34,9 +35,10 @@ COMMANDS = {
             compiles_only_once=True,
             seeks_nan=True,
         ),
-        _measuring("compare"),
+        _measuring("compare", keeps_every_function=True),
         Command("lint", takes_a_script=True),
+        Command("check", takes_a_script=True),
         Command("passes", accepts_shapes=True),
-        *map(Command, ("why", "show", "diff", "report", "strip", "trust", "repro", "check", "doctor")),
+        *map(Command, ("why", "show", "diff", "report", "strip", "trust", "repro", "doctor")),
     )
 }

@@ -10,6 +10,7 @@ from hloprobe.errors import BaselineError, HloprobeError
 from hloprobe.execute import capturing
 from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.compiling import changing_passes, compile_setting
+from hloprobe.execute.references import References
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.module import Frame
 from hloprobe.platforms import gpu
@@ -68,7 +69,7 @@ def _attempt(workers: Workers, only_once: bool) -> tuple[Result, list[str] | Non
     results: list[Result | None] = []
     changing: list[str] = []
     steps: list[Callable[[], None]] = [
-        lambda: results.append(compile_setting(workers, baseline, keep_worker=only_once))
+        lambda: results.append(compile_setting(workers, References(workers), baseline, keep_worker=only_once))
     ]
     if not (only_once or _knows_changing_passes(workers.run)):
         steps.append(lambda: changing.extend(changing_passes(workers, baseline)))

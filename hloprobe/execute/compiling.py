@@ -15,9 +15,11 @@ from hloprobe.execute import flags
 from hloprobe.execute.collecting import WorkerDump
 from hloprobe.execute.processes import Abandoned, OutOfTime, Worker, WorkerFailed
 from hloprobe.execute.protocol import NeedsCode
+from hloprobe.execute.references import References
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.kernels import has_fixed_loops
 from hloprobe.interventions import Variable
+from hloprobe.program.diff.pairing import pair_up
 from hloprobe.run.folder import RunFolder, write_whole
 from hloprobe.run.records import BASELINE, Result, Setting, Status
 from hloprobe.wording import size
@@ -28,6 +30,7 @@ _log = logging.getLogger(__name__)
 
 def compile_setting(
     workers: Workers,
+    references: References,
     setting: Setting,
     seconds_left: float | None = None,
     needs_code: NeedsCode | None = None,
@@ -53,7 +56,7 @@ def compile_setting(
             else:
                 _check_occurrences(workers.run, setting, worker)
             if workers.run.has_device and result.has_code:
-                result = replace(result, outputs=_check_outputs(workers, worker, setting, result))
+                result = replace(result, outputs=_check_outputs(workers, references, worker, setting, result))
         except WorkerFailed as failure:
             failed = workers.failed(setting, worker, failure)
             return replace(result, status=failed.status, message=failed.message)
@@ -154,23 +157,26 @@ def _stay_within_memory(workers: Workers, baseline: Result) -> None:
         )
 
 
-def _check_outputs(workers: Workers, worker: Worker, setting: Setting, result: Result) -> messages.Outputs | None:
+def _check_outputs(
+    workers: Workers, references: References, worker: Worker, setting: Setting, result: Result
+) -> messages.Outputs | None:
     run, limits = workers.run, workers.limits
-    if not setting.is_baseline:
-        if setting.is_ablation and result.is_same_program(run.results[BASELINE]):
-            return None
-        if not _can_compare_outputs(run, setting):
-            worker.ask(messages.Call(setting.name), limits.call)  # It may still hang or crash.
-            return None
-    references, start = workers.references, time.monotonic()
+    start = time.monotonic()
     if setting.is_baseline:
         message = messages.CheckOutputs(setting.name, str(references.folder), True, run.header.options.tolerance)
         outputs = worker.ask(message, limits.call)
         limits.baseline_call = (time.monotonic() - start) / 2
         return outputs
-    outputs = _judge_outputs(workers, worker, setting, references.folder)
+    if setting.is_ablation and result.is_same_program(run.results[BASELINE]):
+        return None
+    if not (pairs := _comparable_units(run, setting)):
+        worker.ask(messages.Call(setting.name), limits.call)  # It may still hang or crash.
+        return None
+    outputs = _judge_outputs(workers, references, worker, setting, references.folder, pairs)
+    if run.header.source.is_a_script and setting.capture and not setting.is_patched:
+        outputs = replace(outputs, programs=tuple(run.captures[0].units[number].name for number, _ in pairs))
     if _is_acceptable(outputs) and references.varied_folder:
-        second = _judge_outputs(workers, worker, setting, references.varied_folder)
+        second = _judge_outputs(workers, references, worker, setting, references.varied_folder, pairs)
         if not _is_acceptable(second):
             return replace(second, detail=f"on a second, varied set of inputs, {second.detail}", count=outputs.count)
     return outputs
@@ -180,10 +186,17 @@ def _is_acceptable(outputs: messages.Outputs) -> bool:
     return outputs.within or bool(outputs.accuracy and (outputs.accuracy.is_as_accurate or outputs.accuracy.restores))
 
 
-def _judge_outputs(workers: Workers, worker: Worker, setting: Setting, folder: Path) -> messages.Outputs:
+def _judge_outputs(
+    workers: Workers,
+    references: References,
+    worker: Worker,
+    setting: Setting,
+    folder: Path,
+    pairs: list[tuple[int, int]],
+) -> messages.Outputs:
     """Compares with the baseline's outputs in this folder, and asks the references about a difference."""
     run, limit = workers.run, workers.limits.call
-    message = messages.CheckOutputs(setting.name, str(folder), False, run.header.options.tolerance)
+    message = messages.CheckOutputs(setting.name, str(folder), False, run.header.options.tolerance, pairs)
     outputs = worker.ask(message, limit)
     if not policy.NEEDED_FOR_CORRECTNESS.isdisjoint(setting.disabled):
         return replace(outputs, accuracy=None)  # What differs then is never rounding.
@@ -191,7 +204,7 @@ def _judge_outputs(workers: Workers, worker: Worker, setting: Setting, folder: P
     has_references = not (workers.capacity.takes_turns or run.header.other_source)
     is_explained = outputs.within or (outputs.accuracy and outputs.accuracy.is_within_noise)
     if has_references and outputs.is_steady and not is_explained:
-        workers.references.add_results(folder)
+        references.add_results(folder)
         outputs = worker.ask(message, limit)
     if outputs.accuracy is None:
         return outputs
@@ -201,26 +214,29 @@ def _judge_outputs(workers: Workers, worker: Worker, setting: Setting, folder: P
     return replace(outputs, within=accuracy.is_within_noise, accuracy=accuracy)
 
 
-def _can_compare_outputs(run: RunFolder, setting: Setting) -> bool:
-    """Says why not, unless the baseline already has."""
+def _comparable_units(run: RunFolder, setting: Setting) -> list[tuple[int, int]]:
+    """Returns the numbers of the baseline's units and of the setting's that are one program on the same inputs."""
     if run.results[BASELINE].outputs is None or not setting.recipe.checks_outputs:
-        return False
-    ours, theirs = (
-        [run.capture_path(number) / unit.id / "inputs" for unit in run.captures[number].units]
-        for number in (0, setting.capture)
+        return []
+    ours, theirs = (list(enumerate(run.captures[number].units)) for number in (0, setting.capture))
+    pairs = (
+        zip(ours, theirs, strict=True) if len(ours) == len(theirs) else pair_up(ours, theirs, lambda p: p[1].name, [])
     )
-    if len(ours) != len(theirs):
-        why = f"it ran {len(theirs)} programs where the baseline ran {len(ours)}"
-    elif ours != theirs and not all(
-        (other / name).is_file() and filecmp.cmp(folder / name, other / name, shallow=False)
-        for folder, other in zip(ours, theirs, strict=True)
-        for name in (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
-    ):
-        why = "the workload gave it other inputs; make them with NumPy and a fixed seed"
-    else:
-        return True
-    run.note(f"The outputs of `{setting.name}` were not compared, because {why}. It may be computing something else.")
-    return False
+    comparable = []
+    for first, second in ((first, second) for first, second in pairs if first and second):
+        folder, other = (
+            run.capture_path(0) / first[1].id / "inputs",
+            run.capture_path(setting.capture) / second[1].id / "inputs",
+        )
+        names = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+        if folder == other or all((other / n).is_file() and filecmp.cmp(folder / n, other / n, False) for n in names):
+            comparable.append((first[0], second[0]))
+        else:
+            run.note(
+                f"The outputs of {first[1].name} were not compared, because `{setting.name}` gave it other inputs."
+                " If they are random, make them with a fixed seed."
+            )
+    return comparable
 
 
 def _check_occurrences(run: RunFolder, setting: Setting, worker: Worker) -> None:

@@ -9,9 +9,8 @@ from hloprobe.dump.folder import FIRST, holds_only_protos, module_of, scan
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import protos
 from hloprobe.hlo import printer
-from hloprobe.hlo.files import read_bytes, read_text
+from hloprobe.hlo.files import Format, format_of, read_bytes, read_text
 from hloprobe.hlo.flatten import flatten_parameters
-from hloprobe.hlo.formats import Format, format_of
 from hloprobe.hlo.module import Instruction, Module
 from hloprobe.hlo.parser import parse
 from hloprobe.hlo.pasted import hlo_text

@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from hloprobe.dump.folder import as_filename
-from hloprobe.execute import baseline, capturing, compiling, device_limits, profiling, regions, required_passes
+from hloprobe.execute import baseline, capturing, compiling, device_limits, profiling, required_passes
 from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.protocol import NeedsCode, Work
+from hloprobe.execute.references import References
 from hloprobe.execute.timing import Timer
 from hloprobe.execute.workers import Workers
 from hloprobe.run.records import BASELINE, Result, Round, Setting, Status
@@ -22,6 +23,7 @@ class LocalExecutor:
         self.workers, self.run = workers, workers.run
         self.may_rerun = workers.may_rerun
         self._started, self._timer = started, Timer(workers)
+        self._references = References(workers)
 
     def now(self) -> float:
         return time.monotonic() - self._started
@@ -32,12 +34,16 @@ class LocalExecutor:
         pending, capacity = list(settings), self.workers.capacity
         crowded: list[Setting] = []
         if pending:
-            self.workers.references.prepare()
+            self._references.prepare()
 
         def compile_one(setting: Setting) -> Result | None:
             try:
                 left = deadline - self.now()
-                result = compiling.compile_setting(self.workers, setting, left, needs_code) if left > 0 else None
+                result = (
+                    compiling.compile_setting(self.workers, self._references, setting, left, needs_code)
+                    if left > 0
+                    else None
+                )
             except DeviceOutOfMemory:
                 crowded.append(setting)
                 return None
@@ -79,10 +85,10 @@ class LocalExecutor:
         return device_limits.measured(self.workers)
 
     def examine(self, seconds: float) -> Iterator[Examination]:
-        return self.workers.references.examine(seconds)
+        return self._references.examine(seconds)
 
     def tap(self, names: dict[str, dict[str, str]], step: int | None, path: str) -> Taps:
-        return self.workers.references.tap(names, step, Path(path))
+        return self._references.tap(names, step, Path(path))
 
     def find_changing_passes(self) -> None:
         baseline.find_changing_passes(self.workers)
@@ -100,10 +106,6 @@ class LocalExecutor:
 
     def capture_patched(self, files: dict[str, str]) -> int:
         return capturing.capture_patched(self.workers, files)
-
-    def region(self, unit: str, tags: Sequence[str]) -> "LocalExecutor | None":
-        workers = regions.workers_for(self.workers, unit, tags)
-        return LocalExecutor(workers, self._started) if workers else None
 
     def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
         work(self.run, self, settings, deadline)

@@ -61,9 +61,6 @@ class Executor(Protocol):
     def capture_patched(self, files: dict[str, str]) -> int:
         """Captures the workload with these texts in place of its files, and returns the capture's number."""
 
-    def region(self, unit: str, tags: Sequence[str]) -> "Executor | None":
-        """One for a passing run whose baseline is these source ops alone. None if they cannot run by themselves."""
-
     def share_out(self, settings: Sequence[Setting], work: Work, deadline: float) -> None:
         """Has `work` done on the settings, here or in batches on other hosts."""
 

@@ -4,17 +4,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from hloprobe import policy
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.processes import Worker, WorkerFailed, free_memory
+from hloprobe.execute.workers import Workers
 from hloprobe.run.records import BASELINE
 from hloprobe.worker import messages
 from hloprobe.worker.evidence import Examination, Taps
-
-if TYPE_CHECKING:
-    from hloprobe.execute.workers import Workers
 
 # A sweep waits this long, and one compile, for the reference that says which side of a difference is right.
 REFERENCE_SECONDS = 8.0
@@ -23,7 +20,7 @@ REFERENCE_SECONDS = 8.0
 class References:
     """What settings' outputs are judged by. Each part is made once, and saved beside the baseline's outputs."""
 
-    def __init__(self, workers: "Workers") -> None:
+    def __init__(self, workers: Workers) -> None:
         self._workers, self._lock = workers, threading.Lock()
         self._is_prepared, self._with_results = False, set[Path]()
         self._varied_units: list[int] = []

@@ -15,7 +15,6 @@ from hloprobe.execute import autotuning, flags
 from hloprobe.execute.capacity import Capacity, DeviceOutOfMemory
 from hloprobe.execute.limits import Limits
 from hloprobe.execute.processes import ForkServer, Worker, WorkerFailed
-from hloprobe.execute.references import References
 from hloprobe.execute.trust import Trust
 from hloprobe.interventions.base import LIBTPU_VARIABLE
 from hloprobe.platforms import tpu
@@ -50,7 +49,6 @@ class Workers:
         self.scratch = run.path.resolve() / "scratch"
         self.capacity = Capacity(run, environment)
         self.kept: Worker | None = None  # The one that compiled the baseline, if it was to be kept.
-        self.references = References(self)
         self._environment = environment
         self._fork_servers: dict[Hashable, ForkServer] = {}
         self._lock, self._closed = threading.Lock(), False
@@ -69,13 +67,6 @@ class Workers:
             self._closed = True
         for fork_server in self._fork_servers.values():
             fork_server.close()
-
-    def for_another(self, run: RunFolder) -> "Workers":
-        """For a run inside this one's scratch folder. They fork from the same interpreters, and end with these."""
-        other = Workers(run, self._environment, self.trust)
-        other._fork_servers, other._lock = self._fork_servers, self._lock
-        other.scratch.mkdir()
-        return other
 
     def fork_server(self, python: str, framework: str | None, variables: dict[str, str]) -> ForkServer:
         """Variables may be read at import, so each set of them has an interpreter of its own."""

@@ -7,12 +7,13 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 
 from hloprobe.errors import HloprobeError
 from hloprobe.hlo.module import Module
 from hloprobe.hlo.parser import parse
-from hloprobe.hlo.pasted import hlo_text
+from hloprobe.hlo.pasted import MLIR, hlo_text
 
 MAX_BYTES = 1 << 30
 HEAD_BYTES = 1 << 16
@@ -69,3 +70,22 @@ def _unzipped(path: Path) -> Iterator[io.BufferedIOBase]:
         raise HloprobeError(f"{path} is a truncated or damaged gzip file. Copy it again.") from None
     except OSError as error:
         raise HloprobeError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+class Format(StrEnum):
+    HLO = "hlo"  # Or no program at all, which reading it will say.
+    STABLEHLO = "stablehlo"
+    BYTECODE = "bytecode"  # StableHLO's.
+    PROTO = "proto"
+
+
+def format_of(path: Path) -> Format:
+    head = read_head(path)
+    if head.startswith(b"ML\xefR"):
+        return Format.BYTECODE
+    if re.match(rb"\n[\x01-\xff].{0,400}?[\x12\x1a].", head, re.S) and b"HloModule " not in head[:400]:
+        return Format.PROTO
+    # Enough to find ASCII words in any encoding.
+    text = re.sub(rb"[\0\r\x80-\xff]", b"", head).decode()
+    is_mlir = (MLIR.search(text) or re.match(r"\s*#loc\d* = loc\(", text)) and "HloModule" not in text
+    return Format.STABLEHLO if is_mlir else Format.HLO

@@ -4,12 +4,9 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import msgspec
-
-if TYPE_CHECKING:
-    from hloprobe.interventions.cut import Cut
 
 DISABLE_FLAG = "--xla_disable_hlo_passes"
 LIBTPU_PREFIX, LIBTPU_VARIABLE = "--xla_tpu_", "LIBTPU_INIT_ARGS"
@@ -23,7 +20,6 @@ class Recipe:
     flags: tuple[str, ...] = ()
     variables: tuple[tuple[str, str], ...] = ()
     cores: int | None = None
-    cuts: tuple["Cut", ...] = ()
     bound_arguments: tuple[str, ...] = ()
     donated: tuple[str, ...] = ()
     uses_xla: bool = True
@@ -58,6 +54,9 @@ class AdviceContext:
 class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
     # Whether all of its effect is in the compiled program, which can then run in any process.
     only_changes_code: ClassVar[bool] = False
+    # What `fix` calls one in its answer, and its `kind` in the JSON. It searches and patches only those with a noun.
+    noun: ClassVar[str] = ""
+    kind_of_fix: ClassVar[str] = "flag"
 
     @property
     def name(self) -> str:
@@ -69,8 +68,13 @@ class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
         """The subject of "... is 2x faster"."""
         return f"`{self.name}`"
 
+    @property
+    def remedy(self) -> str:
+        """Says what a patch that holds it does."""
+        return f"The patch compiles with `{self.name}`."
+
     def apply(self, recipe: Recipe) -> Recipe:
-        raise NotImplementedError
+        return recipe
 
     def advice(self, audience: AdviceContext) -> list[str]:
         """How users get the same effect themselves. Lines that start with four spaces are code."""

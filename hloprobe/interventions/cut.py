@@ -1,15 +1,14 @@
-from dataclasses import replace
 from typing import Annotated
 
 import msgspec
 
-from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
+from hloprobe.interventions.base import AdviceContext, Intervention
 
 
 class Cut(Intervention, frozen=True, tag="cut"):
     """Puts one barrier around the values of these source ops."""
 
-    only_changes_code = True
+    only_changes_code, noun, kind_of_fix = True, "cut", "cut"
     unit: str
     ops: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     place: str
@@ -29,8 +28,9 @@ class Cut(Intervention, frozen=True, tag="cut"):
         """Equal for cuts that do the same."""
         return Cut(self.unit, tuple(sorted(self.ops)), "", self.update)
 
-    def apply(self, recipe: Recipe) -> Recipe:
-        return replace(recipe, cuts=(*recipe.cuts, self))
+    @property
+    def remedy(self) -> str:
+        return "A barrier makes XLA compute the value once, apart from the code that uses it."
 
     def advice(self, audience: AdviceContext) -> list[str]:
         """For a cut whose source is not at hand. With it, the advice is an edit."""

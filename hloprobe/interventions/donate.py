@@ -6,6 +6,7 @@ from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 class Donate(Intervention, frozen=True, tag="donate"):
     """Lets outputs overwrite these arguments. It needs a process to itself, since others there would share them."""
 
+    noun, kind_of_fix = "donation", "donate"
     arguments: tuple[str, ...]
     units: tuple[str, ...] = ()  # If none, each that has such an argument.
 
@@ -20,6 +21,10 @@ class Donate(Intervention, frozen=True, tag="donate"):
     @property
     def caution(self) -> str:
         return f"The caller must not use {self._names} after the call: it must go on with what the call returns."
+
+    @property
+    def remedy(self) -> str:
+        return f"{self.action} saves a copy. {self.caution}"
 
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, donated=recipe.donated + self.arguments)

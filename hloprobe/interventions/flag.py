@@ -6,6 +6,7 @@ from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 class Flag(Intervention, frozen=True, tag="flag"):
     """Adds one flag to XLA_FLAGS, or to libtpu's."""
 
+    noun = "flag"
     flag: str
 
     @property

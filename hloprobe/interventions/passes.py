@@ -7,7 +7,7 @@ from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 class DisablePasses(Intervention, frozen=True, tag="disable"):
     """Compiles without these passes."""
 
-    only_changes_code = True
+    only_changes_code, noun = True, "pass"
     passes: tuple[str, ...]
     for_barriers: bool = False  # Whether they are off only because barriers would not hold with them.
 
@@ -18,6 +18,10 @@ class DisablePasses(Intervention, frozen=True, tag="disable"):
     @property
     def action(self) -> str:
         return f"Disabling `{self.name}`"
+
+    @property
+    def remedy(self) -> str:
+        return f"The patch compiles without `{self.name}`."
 
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, disabled=recipe.disabled + self.passes)

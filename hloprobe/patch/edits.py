@@ -89,6 +89,12 @@ def edits_for(cut: Cut, graph: SourceGraph, sources: dict[str, str]) -> list[Edi
     return edits
 
 
+def without_repeats(edits: list[list[Edit]]) -> list[list[Edit]]:
+    """Drops a plain barrier from a value that another program, which differentiates it, cuts in its forward pass."""
+    forward = {(e.file, e.value, e.where) for own in edits for e in own if e.direction is Direction.FORWARD}
+    return [[e for e in own if e.direction or (e.file, e.value, e.where) not in forward] for own in edits]
+
+
 def joined(edits: list[Edit]) -> list[Edit]:
     """Puts one barrier in place of several in a row, as the cut has. Only that makes each value wait for the rest."""
     groups: dict[object, list[Edit]] = defaultdict(list)

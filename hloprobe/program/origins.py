@@ -52,8 +52,7 @@ class Origins:
         if program.tags:
             tag = program.tag(op) or (program.inferred_tags[node] if node else "")
             return self.of_tag(tag or (self._loop_started_by(node) if node else ""))
-        near = (op, node, *program.users[node][:8], *program.flow.inputs[node]) if node else (op,)
-        known = next((other for other in near if other.opcode not in ops.FREE and program.place(other)), op)
+        known = program.nearest_with_a_place(op)
         frames = (frame for frame in program.module.frames(known) if not frame.in_library)
         return self._origin(program.place(known), frames, [known.op_name.partition(";")[0]])
 

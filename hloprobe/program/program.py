@@ -170,15 +170,16 @@ class Program:
 
     def near_place(self, instruction: Instruction) -> str | None:
         """As `place`, but an op without metadata takes its neighbours'."""
-        if place := self.place(instruction):
-            return place
         node = self.flow.node.get(instruction)
-        if node is None:
-            return None
-        if self.tags:
-            return self.place_of_tag(self.inferred_tags[node])
-        near = (n for n in (node, *self.users[node][:8], *self.flow.inputs[node]) if n.opcode not in ops.FREE)
-        return next((place for n in near if (place := self.place(n))), None)
+        if self.tags and node:
+            return self.place(instruction) or self.place_of_tag(self.inferred_tags[node])
+        return self.place(instruction) or self.place(self.nearest_with_a_place(instruction))
+
+    def nearest_with_a_place(self, instruction: Instruction) -> Instruction:
+        """Returns it or a neighbour, for a dump, where no tag can be inferred."""
+        node = self.flow.node.get(instruction)
+        near = (instruction, node, *self.users[node][:8], *self.flow.inputs[node]) if node else ()
+        return next((other for other in near if other.opcode not in ops.FREE and self.place(other)), instruction)
 
     def places(self, kernel: Kernel) -> list[str]:
         """A kernel's source lines, those with the most ops first."""

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, Donate, Flag
+from hloprobe.interventions import AnyIntervention, Cut, DisablePasses
 from hloprobe.program import cut_labels
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Setting
@@ -12,7 +12,7 @@ from hloprobe.study.cut_candidates import source_graphs
 from hloprobe.study.study import Study
 
 # What a setting of a search does. Each pass is an intervention of its own here, so that these combine as sets.
-Parts = frozenset[Cut | DisablePasses | Flag | Donate]
+Parts = frozenset[AnyIntervention]
 
 
 def requested(run: Measurements, written: str) -> list[Setting]:
@@ -26,11 +26,11 @@ def requested(run: Measurements, written: str) -> list[Setting]:
 
 def parts_of(setting: Setting) -> Parts | None:
     """None for a setting that does anything else."""
-    parts: list[Cut | DisablePasses | Flag | Donate] = []
+    parts: list[AnyIntervention] = []
     for part in setting.chosen:
         if isinstance(part, DisablePasses):
             parts += (DisablePasses((name,)) for name in part.passes)
-        elif isinstance(part, Cut | Flag | Donate):
+        elif part.noun:
             parts.append(part)
         else:
             return None
@@ -45,7 +45,9 @@ def setting_of(run: Measurements, parts: Parts, barrier_needs: tuple[str, ...], 
             return setting
     cuts = sorted((p for p in parts if isinstance(p, Cut)), key=lambda cut: (cut.place, cut.ops, cut.update))
     passes = tuple(sorted(name for part in parts if isinstance(part, DisablePasses) for name in part.passes))
-    others: list[AnyIntervention] = [*sorted((p for p in parts if isinstance(p, Flag | Donate)), key=lambda p: p.name)]
+    others: list[AnyIntervention] = sorted(
+        (p for p in parts if not isinstance(p, Cut | DisablePasses)), key=lambda p: p.name
+    )
     if not cuts:
         is_control = passes == tuple(sorted(barrier_needs))
         others[:0] = [DisablePasses(barrier_needs if is_control else passes, is_control)] if passes else []

@@ -111,9 +111,8 @@ def _check_pass(run: Measurements, name: str) -> None:
         return
     if name in known:
         return
-    version = " ".join(next(iter(environment.versions.items())))
     problem = (
-        f"XLA ran no pass named `{name}` for this program on {environment.platform} ({version}),"
+        f"XLA ran no pass named `{name}` for this program on {environment.platform} ({environment.release}),"
         " and would silently ignore the name."
     )
     if re.search(rf"{DISABLE_FLAG}=(\S*,)?{re.escape(name)}(,|\s|$)", baseline.xla_flags):

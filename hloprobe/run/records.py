@@ -58,7 +58,7 @@ class Setting:
 
     @property
     def cuts(self) -> tuple[Cut, ...]:
-        return self.recipe.cuts
+        return tuple(part for part in self.interventions if isinstance(part, Cut))
 
     @property
     def capture(self) -> int:
@@ -189,6 +189,15 @@ class Environment:
     platform: str
     device: str
     devices: int
+
+    @property
+    def release(self) -> str:
+        """The framework and its version, as `jax 0.10.2`."""
+        return self.packages.partition(",")[0]
+
+    @property
+    def packages(self) -> str:
+        return ", ".join(map(" ".join, self.versions.items()))
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,15 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
+from hloprobe import policy
 from hloprobe.program.blame.causes import blame
 from hloprobe.program.diff.changes import Comparison, diff_programs
 from hloprobe.program.diff.pairing import pair_up, signature
+from hloprobe.program.memory import grown
 from hloprobe.study.culprits import Culprit
 from hloprobe.study.opened_modules import Entry, Opened
+from hloprobe.study.rows import Row
+from hloprobe.wording import size
 
 # Two profiles whose totals are closer than this show no regression.
 MIN_PROFILE_GAP = 1.05
@@ -59,3 +63,27 @@ def diff_opened(before: Opened, after: Opened) -> DumpDiff:
         sorted(culprits, key=lambda culprit: -culprit.excess_ms),
         [(a, b) for a, b in pairs if a and b],
     )
+
+
+def growth_row(before: Entry, after: Entry) -> Row | None:
+    if not (before.memory and after.memory):
+        return None
+    return {
+        "module": before.name,
+        "before_bytes": before.memory.peak_bytes,
+        "after_bytes": after.memory.peak_bytes,
+        "grown": [
+            {"name": growth.holder, "before_bytes": growth.before, "after_bytes": growth.after}
+            for growth in grown(before.memory, after.memory, policy.FINDING_SHARE)
+        ],
+    }
+
+
+def growth_text(row: Row | None) -> list[str]:
+    """Nothing, unless the peak moved."""
+    if row is None or abs(row["after_bytes"] - row["before_bytes"]) < policy.FINDING_SHARE * row["before_bytes"]:
+        return []
+    return [
+        f"Peak memory of {row['module']}: {size(row['before_bytes'])} → {size(row['after_bytes'])}",
+        *(f"  {g['name']} grew: {size(g['before_bytes'])} → {size(g['after_bytes'])}" for g in row["grown"][:5]),
+    ]

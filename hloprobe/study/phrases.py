@@ -21,7 +21,7 @@ EMITTER = (
 
 
 # An interval that reaches this far from 1 does not show that nothing changed.
-_WIDE = 1.5
+_WIDE = 1.2
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,10 @@ class Calls:
         if len(units) == 1:
             return cls(main.calls)
         return cls(
-            main.calls, f"for each call of `{main.name}`" if main.calls > 1 else f"for its {len(units)} programs"
+            main.calls,
+            f"for each call of {main.name}, with the other programs"
+            if main.calls > 1
+            else f"for its {len(units)} programs",
         )
 
     def time(self, total_ms: float | None) -> str:
@@ -140,13 +143,13 @@ def other_clock(study: Study, outcome: Outcome) -> str:
 
 def versions(study: Study, capture: int = 0) -> str:
     captured = study.run.captures.get(capture)
-    return " ".join(next(iter(captured.environment.versions.items()))) if captured else "an unknown version"
+    return captured.environment.release if captured else "an unknown version"
 
 
 def software(study: Study) -> list[str]:
     """Each environment once, however many copies of the source were captured in it."""
     described = (
-        ", ".join([*map(" ".join, own.versions.items()), f"Python {own.python}", f"for {own.device}"])
+        f"{own.packages}, Python {own.python}, for {own.device}"
         for own in (capture.environment for capture in study.run.captures.values())
     )
     return list(dict.fromkeys(described))
@@ -197,7 +200,8 @@ def outputs_of(outcome: Outcome) -> str:
     if outcome.restores:
         return "with the right outputs, which the baseline does not give"
     if outputs.within:
-        return "with outputs that differ only by rounding" if accuracy else "with the same outputs"
+        scope = f" from {some(list(dict.fromkeys(outputs.programs)), 4)}" if outputs.programs else ""
+        return f"with outputs{scope} that differ only by rounding" if accuracy else f"with the same outputs{scope}"
     return (
         "with other outputs that are as accurate" if accuracy and accuracy.is_as_accurate else "but its outputs differ"
     )

@@ -152,7 +152,12 @@ class Study:
     def _compiler(self, number: int) -> object:
         """Returns all that decides which code a capture's HLO becomes."""
         capture = self.run.captures.get(number)
-        return capture and (capture.environment, capture.env, capture.base_flags, [u.overrides for u in capture.units])
+        return capture and (
+            capture.environment,
+            capture.env,
+            capture.base_flags,
+            {tuple(u.overrides) for u in capture.units},
+        )
 
     def _profiled(self, setting: str, module: str, beside: str) -> dict[str, float]:
         """Each kernel's least time over the profiles, on the busiest device.

@@ -128,7 +128,7 @@ class Playback:
 def left_out(callbacks: Sequence[Json]) -> str:
     """Returns a note on what stands in for these callbacks."""
     counts = {
-        "dropped, as prints and others that return nothing": sum(not c["has_results"] for c in callbacks),
+        "dropped, since they only print or log": sum(not c["has_results"] for c in callbacks),
         "played back from the captured call": sum(bool(c["calls"]) for c in callbacks),
         "stubbed, as checks that never ran": sum(c["has_results"] and not c["calls"] for c in callbacks),
     }

@@ -177,7 +177,8 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         )
     ran.sort(key=lambda seen: -seen.total)
     total = sum(seen.total for seen in ran)
-    kept = [s for s in ran if s.framework == ran[0].framework and s.total >= MIN_SHARE * total][:MAX_UNITS]
+    wanted = (s for s in ran if s.total >= MIN_SHARE * total or (source.get("keeps_every_function") and not s.is_eager))
+    kept = [seen for seen in wanted if seen.framework == ran[0].framework][:MAX_UNITS]
     if recorder.seeks_nan:  # Time does not matter to a wrong result.
         chosen = [seen for seen in recorder.seen if seen in ran and (seen.made_nan or not seen.is_eager)] or ran
         chosen.sort(key=lambda seen: (not seen.made_nan, 0 if seen.made_nan else -seen.size))
@@ -196,10 +197,11 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         )
     elif source["kind"] == "script":
         share = sum(seen.total for seen in kept) / sum(seen.total for seen in recorder.seen)
-        recorder.notes.append(
-            f"The script ran {_modules(len(recorder.seen))}. The {len(kept)} measured here took {share:.0%} of"
-            " its time in XLA; each counts as often as the script called it."
-        )
+        if share < 1 - MIN_SHARE:
+            recorder.notes.append(
+                f"The script{f' of {label}' if (label := source.get('label')) else ''} ran"
+                f" {_modules(len(recorder.seen))}. The {len(kept)} measured here took {share:.0%} of its time in XLA."
+            )
     units: list[Json] = []
     for number, seen in enumerate(kept):
         unit = seen.save(seen, folder / str(number))

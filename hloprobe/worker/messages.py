@@ -46,6 +46,7 @@ class Outputs:
     is_steady: bool = True  # Whether a second call gave the same as its first.
     all_nan: str = ""  # For the baseline: an output that is nothing but NaN.
     accuracy: Accuracy | None = None
+    programs: tuple[str, ...] = ()  # For two versions of a script: those that were compared.
 
 
 @dataclass(frozen=True)
@@ -115,16 +116,6 @@ class MeasureLimits(Message[DeviceLimits]):
 
 
 @dataclass(frozen=True)
-class Slice(Message[None]):
-    """Saves these source ops of the unit in `folder` as a unit of their own, with invented inputs."""
-
-    doing = "Slicing"
-    folder: str
-    tags: list[str]
-    into: str
-
-
-@dataclass(frozen=True)
 class Warm(Message[None]):
     """Calls a program until the allocator has settled."""
 
@@ -157,6 +148,7 @@ class CheckOutputs(Message[Outputs]):
     folder: str
     save: bool
     tolerance: float | None
+    pairs: list[tuple[int, int]] | None = None  # The units to compare, by number: the baseline's, then this one's.
 
 
 @dataclass(frozen=True)

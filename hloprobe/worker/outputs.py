@@ -18,7 +18,8 @@ from .protocol import Unit
 
 
 def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
-    folders = {Path(request.folder, str(number)): unit for number, unit in enumerate(units)}
+    pairs = request.pairs or [(number, number) for number in range(len(units))]
+    folders = {Path(request.folder, str(saved)): units[own] for saved, own in pairs}
     if request.save:
         each = [_save(unit, folder, request.tolerance) for folder, unit in folders.items()]
     else:  # Not every unit has varied inputs.
@@ -26,7 +27,9 @@ def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
     worst = max(each, key=_severity, default=Outputs(0.0, True, "", 0))
     if worst.accuracy:
         worst = replace(worst, accuracy=_together(worst.accuracy, [own for own in each if not own.within]))
-    lost = next(filter(None, (own.all_nan for own in each)), "")
+    lost = next(
+        (f"{own.all_nan} of {u.name}" for own, u in zip(each, folders.values(), strict=False) if own.all_nan), ""
+    )
     return replace(worst, count=sum(own.count for own in each), all_nan=lost)
 
 

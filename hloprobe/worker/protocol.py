@@ -9,12 +9,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .messages import Compile, CompileCost
-
-if TYPE_CHECKING:
-    from .numerics.graph import Machine
+from .numerics.graph import Machine
 
 Json = dict[str, Any]
 # How the refusal of a PyTorch op begins, which `lint` turns into a finding.
@@ -34,10 +32,14 @@ class Unit:
     run: Callable[[int], Any]  # Calls it this often, and returns when the device has finished.
     inputs: Sequence[Any]  # As captured. Empty if they cannot be given anew.
     outputs: Callable[[Sequence[Any] | None], list[Any]]  # Runs it on these inputs, or its own, and gives NumPy arrays.
-    op_by_op: Callable[[Collection[str]], "Machine"]  # With a tap after each op that has one of these tags.
+    op_by_op: Callable[[Collection[str]], Machine]  # With a tap after each op that has one of these tags.
     can_queue: Callable[[], bool] = lambda: True  # Whether a call leaves its arguments for the next.
     parameter_names: Sequence[str] = ()
     output_names: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return self.id.partition("-")[0]
 
 
 @dataclass

@@ -48,7 +48,6 @@ class Server:
             messages.Capture: self._capture,
             messages.Compile: self._compile,
             messages.MeasureLimits: self._measure_limits,
-            messages.Slice: self._slice,
             messages.Warm: self._warm,
             messages.Call: self._call,
             messages.Trace: self._trace,
@@ -87,11 +86,6 @@ class Server:
         elements, side = (1 << 25, 1024) if message.on_host else (1 << 27, 8192)
         copy, multiply = _replay(message.framework).probes(elements, side)
         return messages.DeviceLimits(8 * elements / least_seconds(copy), 2 * side**3 / least_seconds(multiply))
-
-    def _slice(self, message: messages.Slice) -> None:
-        from .jax.regions import save_region
-
-        save_region(Path(message.folder), message.tags, Path(message.into))
 
     def _warm(self, message: messages.Warm) -> None:
         for sampler in self._programs[message.program]:

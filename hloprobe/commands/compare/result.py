@@ -14,8 +14,7 @@ from hloprobe.run import is_run
 from hloprobe.run.folder import RunFolder
 from hloprobe.study import phrases
 from hloprobe.study.coverage import Coverage
-from hloprobe.study.dump_diff import paired
-from hloprobe.study.memory_growth import growth_row, growth_text
+from hloprobe.study.dump_diff import growth_row, growth_text, paired
 from hloprobe.study.opened_modules import open_baseline, open_setting
 from hloprobe.study.phrases import Calls
 from hloprobe.study.rows import Row, change_rows
@@ -68,6 +67,7 @@ class Result(CommandResult):
         old, new = (phrases.versions(study, number) for number in (0, outcome.setting.capture))
         if header.other_source:
             old, new = str(header.source.label), str(header.other_source.label)
+        new = new.replace("the work tree", "The work tree")
         result, outputs = phrases.result(outcome), phrases.outputs_of(outcome)
         times = f" ({phrases.before_and_after(study, outcome)})" if outcome.speedup else ""
         if outcome.speedup and result == change(outcome.speedup):

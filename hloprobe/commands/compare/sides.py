@@ -9,9 +9,8 @@ from pathlib import Path
 
 from hloprobe.commands import measure
 from hloprobe.commands.compare import revisions
-from hloprobe.commands.compare.bisection import bisect
-from hloprobe.commands.compare.find_workaround import undo
 from hloprobe.commands.compare.releases import Environments
+from hloprobe.commands.compare.strategy import bisect, undo
 from hloprobe.commands.run_result import RunResult
 from hloprobe.driver.open_run import Request
 from hloprobe.errors import HloprobeError

@@ -1,11 +1,20 @@
-"""Times a workload against its second capture."""
+"""Times a workload against its second capture, finds the first slow release, and looks for what undoes its loss."""
 
+import math
+from collections.abc import Callable, Sequence
+
+from hloprobe import policy
+from hloprobe.commands.fix import candidate_order, measure_patch
+from hloprobe.commands.fix.screening import Screen, batches
 from hloprobe.interventions import OtherCapture
 from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
 from hloprobe.race.goals import HowDifferent
 from hloprobe.race.race import race
-from hloprobe.run.records import BASELINE, Setting
+from hloprobe.run.records import BASELINE, Bisection, Release, Setting
+from hloprobe.study.objectives import rough_speedup
+from hloprobe.study.study import Study
+from hloprobe.verdicts.outcomes import Outcome
 
 
 def compare(context: Context) -> None:
@@ -16,3 +25,33 @@ def compare(context: Context) -> None:
     settings = run.plan([Setting(f"{name} (second)" if name == BASELINE else name, (OtherCapture(1),))])
     compile_all(context, settings)
     race(context, settings, HowDifferent(context.options.min_effect, context.patience))
+
+
+def undo(context: Context) -> None:
+    """Looks for the pass or flag that undoes a release's loss. It stops at the first large win."""
+    race(context, [], context.any_faster)
+    screen = Screen(context, Study(context.run).barrier_needs)
+    for batch in batches(candidate_order.passes_and_flags(context)):
+        screen.first_round(batch, context.budget.deadline_for(policy.SEARCH_SHARE))
+        if max(map(rough_speedup, screen.leaders()), default=1.0) > policy.DECISIVE_WIN:
+            break
+    screen.halve()
+    for leader in screen.leaders()[: policy.MAX_PATCHES]:
+        measure_patch.confirm(context, leader.setting)
+
+
+def bisect(versions: Sequence[str], whole: float, against_oldest: Callable[[str], Outcome | None]) -> Bisection:
+    """The first version is fast, and the last has `whole` times its speed. One is slow if it has half of that loss."""
+    left, tried, edge = list(versions), list[Release](), math.sqrt(whole)
+    while len(left) > 2:
+        middle = len(left) // 2
+        outcome = against_oldest(left[middle])
+        low, high = (outcome and outcome.interval) or (0.0, math.inf)
+        is_slow = True if high < edge else False if low > edge else None
+        tried.append(Release(left[middle], outcome.speedup if outcome else None, is_slow))
+        if is_slow is None:
+            del left[middle]
+        else:
+            left = left[: middle + 1] if is_slow else left[middle:]
+    undecided = tuple(versions[versions.index(left[0]) + 1 : versions.index(left[1])])
+    return Bisection(left[0], left[1], tuple(tried), undecided)

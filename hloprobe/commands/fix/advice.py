@@ -4,7 +4,7 @@ import re
 import textwrap
 
 from hloprobe.commands.fix.recommendation import Fix, Recommendation, withdrawn
-from hloprobe.interventions import AdviceContext, Cut, DisablePasses, Donate, Flag
+from hloprobe.interventions import AdviceContext, Cut, DisablePasses, Flag
 from hloprobe.patch import barriers, patch_files
 from hloprobe.patch.edits import Edit
 from hloprobe.patch.options import already_disabled, has_compiler_options
@@ -20,15 +20,12 @@ _CONTEXT_LINES = 1
 
 def remedy(study: Study, fix: Recommendation) -> list[str]:
     """Says what the patch does."""
-    setting, said = fix.outcome.setting, []
     if not fix.patched_files:
         return []
-    if setting.cuts:
-        said.append("A barrier makes XLA compute the value once, apart from the code that uses it.")
-    said += (f"{part.action} saves a copy. {part.caution}" for part in setting.chosen if isinstance(part, Donate))
-    if others := [part for part in setting.chosen if not isinstance(part, Cut | Donate)]:
-        changes = (f"without `{p.name}`" if isinstance(p, DisablePasses) else f"with `{p.name}`" for p in others)
-        said.append(f"Compile it {' and '.join(changes)}.{_why_not_a_cut(fix)}")
+    setting = fix.outcome.setting
+    said = list(dict.fromkeys(part.remedy for part in setting.chosen))
+    if any(isinstance(part, DisablePasses | Flag) for part in setting.chosen):
+        said[-1] += _why_not_a_cut(fix)
     if setting.chosen != setting.interventions:
         said.append(f"{versions(study)} drops barriers before it fuses, so the patch also disables the pass that does.")
     return said

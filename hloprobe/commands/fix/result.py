@@ -101,7 +101,7 @@ class Result(CommandResult):
         lead = f"{'Patch' if self.patch else 'Fix'}: {phrases.measured_change(study, fix.promised)}."
         own = next((culprit for culprit in culprits if culprit.setting == fix.outcome.name), None)
         places = [place for one in fix.fixes for place in one.source[:1]]
-        problem = culprit_paragraph(study, own) if own else source_lines(study, places)
+        problem = culprit_paragraph(study, own, with_cost=False) if own else source_lines(study, places)
         body: list[Paragraph] = [
             [*problem, *advice.remedy(study, fix)],
             advice.edit(study, fix),
@@ -166,16 +166,17 @@ def _tried(study: Study) -> str:
         setting = outcome.setting
         if outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
             is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
-            kind = "cut" if setting.cuts else "pass" if setting.is_ablation else "flag" if setting.flags else "donation"
-            kinds[kind if is_single else "combination"] += 1
-    counts = [count(kinds[kind], kind) for kind in ("cut", "pass", "flag", "donation", "combination") if kinds[kind]]
+            kinds[setting.chosen[0].noun if is_single else "combination"] += 1
+    counts = [
+        count(kinds[kind], kind) for kind in sorted(kinds, key=lambda kind: (kind == "combination", kind)) if kind
+    ]
     return f"Tried {some(counts, 5)}." if counts else "There was nothing to try."
 
 
 def _fix_row(fix: Fix) -> Row:
     alone = fix.alone
     return {
-        "kind": "cut" if fix.cut else "donate" if alone and alone.setting.recipe.donated else "flag",
+        "kind": "cut" if fix.cut else alone.setting.chosen[0].kind_of_fix if alone else "flag",
         "module": fix.module,
         "source": fix.source,
         "kernels": fix.kernels,

@@ -5,21 +5,17 @@ import statistics
 from collections.abc import Hashable, Iterable, Sequence
 
 from hloprobe import policy
-from hloprobe.commands.fix.hot_region import hot_region
 from hloprobe.commands.fix.recommendation import merit
 from hloprobe.interventions import Cut
 from hloprobe.race import cut_settings
 from hloprobe.race.compile_settings import compile_promising
-from hloprobe.race.context import Budget, Context
+from hloprobe.race.context import Context
 from hloprobe.race.cut_settings import Parts
 from hloprobe.race.goals import Halving, Leaders
 from hloprobe.race.race import race
-from hloprobe.run.records import BASELINE, Setting
-from hloprobe.study.cut_candidates import module_shares, source_graphs
+from hloprobe.run.records import Setting
 from hloprobe.study.objectives import rough_speedup
-from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome, outcomes
-from hloprobe.wording import count
 
 # Candidates are compiled and timed this many at a time, so that a search that is stopped has something to show.
 FIX_BATCH = 8
@@ -93,37 +89,3 @@ def batches(field: Sequence[Parts]) -> list[Sequence[Parts]]:
     """The first is small, so that the best candidates are timed before anything else is compiled."""
     starts = [0, *range(policy.FINALISTS, len(field), FIX_BATCH)]
     return [field[start:end] for start, end in zip(starts, [*starts[1:], len(field)], strict=True)]
-
-
-def shortlist(screen: Screen, study: Study, field: Sequence[Parts], deadline: float) -> list[Parts] | None:
-    """The best candidates by the model's hot region. None if it has none, or is as quick to try whole."""
-    context = screen.context
-    if (context.run.results[BASELINE].compile_seconds or 0) < policy.REGION_COMPILE_SECONDS:
-        return None
-    graphs = source_graphs(study)
-    share, graph = max(zip(module_shares(study, BASELINE, graphs), graphs, strict=True), key=lambda pair: pair[0])
-    if (region := hot_region(graph, share)) is None:
-        return None
-    context.say("Compiling the hot region")
-    if (executor := context.executor.region(region.unit, region.tags)) is None:
-        return None
-    on_region = Study(executor.run)
-    if region.reproduced_share(on_region.untimed(BASELINE, on_region.records(BASELINE)[0])) < policy.REGION_COVERS:
-        context.run.note("The hot region compiled to other kernels by itself, so the whole program was searched.")
-        return None
-    inner = Screen(
-        Context(executor.run, executor, Budget(executor, context.budget.deadline), context.say), screen.barrier_needs
-    )
-    for batch in batches(field):
-        inner.first_round(batch, deadline)
-    inner.halve()
-    context.run.note(
-        f"{count(len(executor.run.results) - 1, 'candidate')} were first tried on a region of {len(region.tags)} of the"
-        f" program's {len(graph.tags)} ops, which compiles to its hot kernels. All figures are the whole program's."
-    )
-    # A candidate that left the region as it was, or did not get its turn, may still act on the rest.
-    timed = {
-        cut_settings.parts_of(o.setting) for o in Study(executor.run).outcomes.values() if o.log_ratios or o.has_failed
-    }
-    ahead = [cut_settings.parts_of(outcome.setting) or Parts() for outcome in inner.leaders()]
-    return [*ahead, *(parts for parts in field if parts not in timed)][: policy.FINALISTS]

@@ -2,12 +2,8 @@
 
 from collections.abc import Iterator
 
-from hloprobe.interventions.cut import Cut
-from hloprobe.interventions.donate import Donate
-from hloprobe.interventions.flag import Flag
-from hloprobe.interventions.passes import DisablePasses
 from hloprobe.patch import barriers, options, texts
-from hloprobe.patch.edits import edits_for, joined
+from hloprobe.patch.edits import edits_for, joined, without_repeats
 from hloprobe.run.records import Setting
 from hloprobe.study.cut_candidates import source_graphs
 from hloprobe.study.study import Study
@@ -16,7 +12,7 @@ from hloprobe.study.study import Study
 def patches(study: Study, setting: Setting) -> Iterator[list[dict[str, str]]]:
     """Yields the edited files for each way to write the setting's cuts, with each way to write the rest of it."""
     run = study.run
-    is_writable = all(isinstance(part, Cut | DisablePasses | Flag | Donate) for part in setting.interventions)
+    is_writable = all(part.noun for part in setting.interventions)
     if not is_writable or run.captures[0].framework != "jax" or run.header.source.kind == "file":
         return
     graphs = {graph.unit: graph for graph in source_graphs(study)} if setting.cuts else {}
@@ -25,7 +21,9 @@ def patches(study: Study, setting: Setting) -> Iterator[list[dict[str, str]]]:
         return
     rest = list(options.spellings(run, setting))
     for cuts in (
-        dict.fromkeys(tuple(edit for own in edits for edit in way(own)) for way in (joined, list)) if rest else ()
+        dict.fromkeys(tuple(edit for own in without_repeats(edits) for edit in way(own)) for way in (joined, list))
+        if rest
+        else ()
     ):
         held = barriers.inserts(cuts, run.sources, run.captures[0].is_torch)
         yield [texts.with_inserts(held + flags, run.sources) for flags in rest]

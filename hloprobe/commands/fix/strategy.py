@@ -6,7 +6,7 @@ from dataclasses import replace
 from hloprobe import policy
 from hloprobe.commands.fix import candidate_order, measure_patch
 from hloprobe.commands.fix.recommendation import merit
-from hloprobe.commands.fix.screening import Screen, batches, shortlist
+from hloprobe.commands.fix.screening import Screen, batches
 from hloprobe.race import cut_settings, plan
 from hloprobe.race.compile_settings import compile_all, compile_promising
 from hloprobe.race.context import Context
@@ -70,14 +70,12 @@ def _try_singles(screen: Screen, study: Study, seconds: float) -> None:
     screen.enter(setting for setting in run.header.settings if cut_settings.parts_of(setting))
     run.plan(plan.ablations(context))  # So that the answer knows of those that there was no time for.
     everything = candidate_order.everything(context, study)
-    best_on_region = shortlist(screen, study, everything, began + seconds) if is_first_search else None
     # However short the time, the best candidates are tried.
-    screen.first_round(best_on_region or batches(everything)[0], context.budget.deadline)
-    if not best_on_region:
-        _try_batches(screen, everything, began + seconds, may_stop_early=is_first_search)
+    screen.first_round(batches(everything)[0], context.budget.deadline)
+    _try_batches(screen, everything, began + seconds, may_stop_early=is_first_search)
     screen.halve()
     screen.settle()
-    if not (screen.has_a_winner() or best_on_region or context.budget.is_set):
+    if not (screen.has_a_winner() or context.budget.is_set):
         _try_batches(screen, everything, began + 2 * seconds)
         screen.halve()
 

@@ -8,8 +8,7 @@ from hloprobe.program.estimates import estimate
 from hloprobe.render.terminal import paragraph_lines
 from hloprobe.study import rows
 from hloprobe.study.culprits import Culprit
-from hloprobe.study.dump_diff import DumpDiff
-from hloprobe.study.memory_growth import growth_row, growth_text
+from hloprobe.study.dump_diff import DumpDiff, growth_row, growth_text
 from hloprobe.study.rows import Row, change_facts
 from hloprobe.wording import count, duration, some
 

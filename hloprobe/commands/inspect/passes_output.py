@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hloprobe.commands.paragraphs import finding_paragraphs
-from hloprobe.commands.profile.paragraphs import compile_details
+from hloprobe.commands.profile.result import compile_details
 from hloprobe.program.timeline import is_pass
 from hloprobe.render.terminal import paragraph_lines
 from hloprobe.render.text import clipped, table

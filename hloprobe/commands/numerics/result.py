@@ -92,7 +92,7 @@ class Result(CommandResult):
             )
         if not self._all_nan:
             return None
-        lead = f"The baseline's {self._all_nan} is all NaN, so that output checks nothing, and its times may mislead."
+        lead = f"The output {self._all_nan.removeprefix('output ')} is all NaN, so the times may mislead."
         can_trace = not self.diagnoses and self.run.header.source.kind != "file"
         return Answer(lead, next_step=self.step("numerics", "finds the op that makes the NaN") if can_trace else None)
 

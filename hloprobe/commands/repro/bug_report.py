@@ -16,7 +16,7 @@ def bug_report(study: Study, found: Reproducer) -> str:
         if found.setting.cuts
         else f"`{found.setting.name}`" + (" disabled" if found.setting.disabled else "")
     )
-    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+    versions = environment.packages
     flags = without_paths(outcome.result.xla_flags if outcome.result else "")
     lines = [
         (
@@ -68,7 +68,7 @@ def bug_report(study: Study, found: Reproducer) -> str:
 
 def wrong_result_report(study: Study, found: WrongResult) -> str:
     environment, narrowed = study.run.captures[0].environment, found.diagnosis.examination.narrowed
-    versions = ", ".join(f"{name} {version}" for name, version in environment.versions.items())
+    versions = environment.packages
     ops = some(list(dict.fromkeys(spot.op for spot in narrowed.ops)), 6) if narrowed else "a module"
     lines = [
         f"# XLA:{environment.platform.upper()}: {ops} give another result when compiled together",

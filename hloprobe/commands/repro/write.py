@@ -5,6 +5,7 @@ from pathlib import Path
 from hloprobe.commands.numerics.diagnosis import Kind, diagnoses
 from hloprobe.commands.repro import slow_fusion, wrong_results
 from hloprobe.commands.repro.bug_report import bug_report, wrong_result_report
+from hloprobe.driver.table import COMMANDS
 from hloprobe.errors import HloprobeError
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder, write_whole
@@ -19,7 +20,7 @@ def write_reproducer(path: Path, output: Path, python: str | None, with_data: bo
         raise HloprobeError(f"{output} already exists. Choose a new or empty folder with -o.")
     run = RunFolder(path)
     study, run_script = Study(run), slow_fusion.script_runner(run, python)
-    is_of_numerics = run.header.kind == "numerics"
+    is_of_numerics = COMMANDS[run.header.kind].seeks_nan
     wrong = next(
         (d for d in diagnoses(study) if d.has_reproducer and (is_of_numerics or d.kind is Kind.MISCOMPILED)), None
     )

@@ -44,13 +44,12 @@ def bound(summary: Summary) -> str:
     largest = max(standing.max_gain or 1 for standing in judged)
     timed = [standing.outcome for standing in judged if standing.coverage is Coverage.TIMED]
     clock = " in device time" if timed and all(outcome.clock is Clock.DEVICE for outcome in timed) else ""
-    subject = "No other setting" if undecided or any(set_aside) else "No setting"
+    subject = "No other setting" if any(set_aside) else "No setting"
+    subject = f"{waiting}. None of the other {len(judged)}" if undecided else subject
     if largest <= 1:
-        said = f"{subject} gains anything."
-    else:
-        most = phrases.percent_above(largest) if largest < 1.5 else f"{ratio(largest)}x"
-        said = f"{subject} can gain more than {most}{clock}."
-    return f"{waiting}. {said}" if undecided else said
+        return f"{subject} gains anything."
+    most = phrases.percent_above(largest) if largest < 1.5 else f"{ratio(largest)}x"
+    return f"{subject} can gain more than {most}{clock}."
 
 
 def baseline_time(study: Study) -> str:

@@ -112,7 +112,7 @@ class Subject:
     @property
     def software(self) -> str:
         """As "jax 0.10.2"."""
-        return " ".join(next(iter(self.study.run.captures[0].environment.versions.items()))) if self.study else "XLA"
+        return self.study.run.captures[0].environment.release if self.study else "XLA"
 
     @cached_property
     def parameter_names(self) -> list[str]:

@@ -52,9 +52,7 @@ def lagging_device(subject: Subject) -> Iterator[Finding]:
     def worked(profile: Profile) -> float:
         return sum(seconds for name, seconds in profile.kernels.items() if name in own)
 
-    traced = (
-        [p for p in r.profiles if p.setting == BASELINE and p.kernels.keys() <= program.by_name.keys()] for r in rounds
-    )
+    traced = ([p for p in r.profiles if (p.setting, p.module) == (BASELINE, subject.entry.unit)] for r in rounds)
     each = [sorted(profiles, key=worked) for profiles in traced if len(profiles) > 1]
     lags = [worked(profiles[-1]) / (statistics.median_low(map(worked, profiles)) or 1e-12) for profiles in each]
     if len(each) < 2 or min(lags) < LAG or len({profiles[-1].device for profiles in each}) > 1:

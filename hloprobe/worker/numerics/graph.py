@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from ..arrays import Array
+from numpy.typing import NDArray
+
 from ..walks import reachable
 
 Call = Callable[[list[Any]], list[Any]]
@@ -67,9 +68,9 @@ class Machine(Protocol):
 
     main: Block
     sizes: list[int]  # In bytes, by slot.
-    arguments: list[Array]
+    arguments: list[NDArray[Any]]
 
-    def put(self, array: Array) -> Any: ...
+    def put(self, array: NDArray[Any]) -> Any: ...
 
     def prepare(self, wide: bool) -> None:
         """Gets ready to run every op, side by side where that is quicker."""

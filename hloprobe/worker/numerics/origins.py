@@ -119,7 +119,7 @@ def _inherited(array: Array, tainted: list[tuple[Array, Spot]]) -> Spot | None:
 
 def _described(array: Array, inputs: list[Any]) -> str:
     """As `NaN in 3 of 1,000 elements, from -0.5`."""
-    bad = ~np.isfinite(array)
+    bad = np.isnan(array) if np.isnan(array).any() else ~np.isfinite(array)
     at = np.unravel_index(int(np.argmax(bad)), array.shape)
     given = [f"{source[at].item():.3g}" for source in map(np.asarray, inputs) if source.shape == array.shape]
     what = "NaN" if np.isnan(array[at]) else "infinity"
