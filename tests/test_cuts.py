@@ -8,9 +8,8 @@ from contextlib import contextmanager
 import pytest
 from support import EXAMPLES, ROOT, document, workload
 
-from hloprobe.commands import measure
 from hloprobe.commands.fix.spellings import patches
-from hloprobe.driver import requests
+from hloprobe.driver import open_run, requests
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import PatchedSource
 from hloprobe.program import cut_labels
@@ -36,7 +35,7 @@ GRADIENT = """
 
 @contextmanager
 def compiled(name):
-    with measure.compiled(requests.request_for("fix", str(name), [], Options()), say_nothing) as executor:
+    with open_run.compiled(requests.request_for("fix", str(name), [], Options()), say_nothing) as executor:
         yield executor, Study(executor.run)
 
 

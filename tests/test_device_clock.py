@@ -50,7 +50,7 @@ def test_played_back_pair_forces_is_settled_by_the_device_in_six_rounds():
     assert found["culprits"][0]["kernels"] == ["input_add_reduce_fusion"]
     assert "inconclusive" not in {row["verdict"] for row in found["settings"]}
     assert (len(swept.run.rounds), swept.executor.rounds_of["priority-fusion"]) == (6, 3)
-    assert "1.23x faster (1.00 ms to 0.81 ms a call on the device; 1.3" in found["text"]
+    assert "1.23x faster (1.00 ms to 0.81 ms a call on the device; 1.58 ms to 1.3" in found["text"]
 
 
 def test_played_back_trig_broadcast_has_a_verdict_for_every_setting():

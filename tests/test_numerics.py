@@ -131,7 +131,7 @@ def test_a_failing_test_is_analysed_without_xlas_log():
     Path("shims/pytest").chmod(0o755)
     shimmed = {"PATH": f"{Path('shims').resolve()}{os.pathsep}{os.environ['PATH']}"}
     done = run("numerics", "--", "pytest", "-p", "no:cacheprovider", "test_it.py", env=shimmed)
-    assert all(text in done.stdout for text in ("Verdict: rounding", at("test_it.py", "var ="), "The command failed"))
+    assert all(text in done.stdout for text in ("differ by rounding", at("test_it.py", "var ="), "The command failed"))
     assert "hlo_pass_pipeline" not in done.stdout + done.stderr
 
 

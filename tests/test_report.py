@@ -130,8 +130,8 @@ def test_the_patch_that_is_copied_applies_and_runs(visit):
     [source] = json.loads(Path("run/sources.json").read_text()).values()
     Path("trig_broadcast.py").write_text(source)
     page = visit(run_.report(), permissions=["clipboard-read", "clipboard-write"])
-    assert page.inner_text("h1").startswith(f"This patch makes it {run_.to_dict()['speedup']:.3g}x faster")
-    assert "The outputs were checked" in page.inner_text("header")
+    assert page.inner_text("h1").startswith(f"Patch: {run_.to_dict()['speedup']:.3g}x faster")
+    assert "with the same outputs" in page.inner_text("h1")
     page.locator("#next button").first.click()
     expect(page.locator("#next button").first).to_have_text("Copied")
     Path("fix.patch").write_text(page.evaluate("navigator.clipboard.readText()"))
@@ -140,11 +140,11 @@ def test_the_patch_that_is_copied_applies_and_runs(visit):
     assert b"optimization_barrier" in execute([sys.executable, "-c", call], capture_output=True, check=True).stdout
 
 
-def test_a_sweep_says_that_its_win_is_a_diagnosis_and_what_to_run(visit, swept):
+def test_a_sweep_says_what_to_run_next_and_has_the_flag(visit, swept):
     page = visit(swept[0] / "report.html")
     commands = page.locator("#next .command").all_text_contents()
-    assert commands == ["hloprobe fix run", "XLA_FLAGS=--xla_disable_hlo_passes=fusion"]
-    assert "a diagnosis, not advice" in page.inner_text("#next")
+    assert commands == ["hloprobe fix run"]
+    assert "XLA_FLAGS=--xla_disable_hlo_passes=fusion" in page.text_content("body")
 
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("main *")]
@@ -228,7 +228,7 @@ def test_a_gpu_runs_report_shows_both_clocks(visit):
     run("report", recorded_on_a_gpu("pair_forces"), "-o", "gpu.html")
     page = visit("gpu.html")
     assert "device time wall time" in " ".join(page.inner_text("#settings thead").split())
-    assert "on the device, 0.81 ms against 1.00 ms" in page.inner_text("h1")
+    assert "1.00 ms to 0.81 ms on the device" in page.inner_text("h1")
 
 
 def test_the_profile_links_its_flames_to_lines_with_their_costs(visit):

@@ -122,7 +122,8 @@ def test_passes_that_cannot_be_disabled_go_last_and_fold_into_one_line():
     text = shown(finished(swept))["text"]
     assert [setting.name for setting in swept.run.header.settings] == ["baseline", "cse", "wrapper", "layout"]
     assert "Not timed: 2 that XLA cannot do without." in text
-    assert (text.count("layout"), "crashed" in text) == (1, False)
+    assert "layout" not in text
+    assert "crashed" not in text
 
 
 def test_a_setting_with_other_outputs_is_timed_only_if_it_may_win():

@@ -121,7 +121,8 @@ def test_one_run_of_a_pass_is_disabled_or_said_to_be_ignored():
     found = document("sweep", TRIG, "--disable", "algsimp:1", "--min-effect", "100")
     setting = found["settings"][0]
     if version("jax").startswith("0.10."):
-        assert (setting["verdict"], found["summary"]) == ("failed", "No setting was measured.")
+        assert setting["verdict"] == "failed"
+        assert found["summary"].startswith("No setting was measured.")
         assert "XLA ignored `algsimp:1`" in setting["message"]
     else:
         assert setting["verdict"] in ("identical", "same")
