@@ -32,6 +32,8 @@ from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import outcomes
 
 ORDINARY = [EXAMPLES / f"{name}.py" for name in ("pair_forces", "selective_scan", "weno_flow")]
+# Written apart from the rules and the search, and only run when named.
+HELD_OUT = {path.stem: path for path in sorted((ROOT / "experiments/held_out").glob("*.py"))}
 PROGRAMS = {path.stem: path for path in [*sorted((ROOT / "experiments/real_programs").glob("*.py")), *ORDINARY]}
 ROUNDS, FINALISTS, FINAL_ROUNDS = 2, 3, 6
 
@@ -73,7 +75,8 @@ def fixed(program: Path, folder: Path) -> dict:
     found, seconds = hloprobe("fix", program.name, "-o", "run", cwd=folder)
     if found["patch"]:
         subprocess.run(["git", "apply", "run/fix.patch"], cwd=folder, check=True)
-    parts = [fix.get("cut") for fix in found["fixes"]] + found["disabled"] + found["flags"]
+    parts = [fix.get("cut") or fix.get("rewrite") or fix["kind"] for fix in found["fixes"] if fix["kind"] != "flag"]
+    parts += found["disabled"] + found["flags"]
     return {
         "promised": found["speedup"],
         "has_patch": bool(found["patch"]),
@@ -106,7 +109,7 @@ def main() -> None:
     parser.add_argument("--brute-force", action=argparse.BooleanOptionalAction, default=True)
     given, rows = parser.parse_intermixed_args(), []
     for name in given.names:
-        rows.append(measure(PROGRAMS[name], given.folder.resolve() / name, given))
+        rows.append(measure((PROGRAMS | HELD_OUT)[name], given.folder.resolve() / name, given))
         print(json.dumps(rows[-1], default=str), flush=True)
     got = statistics.geometric_mean(one.get("got", 1.0) for row in rows for one in row["runs"])
     print(f"geometric mean of what the patches got: {got:.2f}x")

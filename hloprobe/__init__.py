@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from hloprobe.api.profiles import Profile
     from hloprobe.api.runs import Run, load
     from hloprobe.api.views import Culprit
+    from hloprobe.worker.compile_with import compile_with
 
 __all__ = [
     "Check",
@@ -27,6 +28,7 @@ __all__ = [
     "Run",
     "check",
     "compare",
+    "compile_with",
     "diff",
     "fix",
     "lint",
@@ -40,21 +42,22 @@ __all__ = [
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
-    "diffs": ("Diff", "diff"),
-    "dumps": ("Dump", "Hlo", "read_dump", "read_hlo"),
-    "checks": ("Check",),
-    "commands": ("check", "compare", "fix", "lint", "numerics", "profile", "sweep"),
-    "findings": ("Findings",),
-    "profiles": ("Profile",),
-    "runs": ("Run", "load"),
-    "views": ("Culprit",),
+    "api.diffs": ("Diff", "diff"),
+    "api.dumps": ("Dump", "Hlo", "read_dump", "read_hlo"),
+    "api.checks": ("Check",),
+    "api.commands": ("check", "compare", "fix", "lint", "numerics", "profile", "sweep"),
+    "api.findings": ("Findings",),
+    "api.profiles": ("Profile",),
+    "api.runs": ("Run", "load"),
+    "api.views": ("Culprit",),
+    "worker.compile_with": ("compile_with",),
 }
 
 
 def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(importlib.import_module(f"hloprobe.api.{module}"), name)
+            return getattr(importlib.import_module(f"hloprobe.{module}"), name)
     raise AttributeError(f"module 'hloprobe' has no attribute {name!r}")
 
 

@@ -60,23 +60,17 @@ MAX_SUSPECTS, MAX_CUTS_A_SUSPECT, MAX_LINES, MAX_EXPRESSIONS, MAX_ESTIMATED = 3,
 
 # Fixes
 
-# A further cut must be this much faster to be worth its trouble, times the speed-up to this power, since large ratios
-# vary more between rounds. A flag and a pass reach further than a cut does, and count as this many.
-WORTH, WORTH_POWER, FLAG_WIDTH, PASS_WIDTH = 1.03, 0.03, 1.5, 2.0
-# The field is halved after each of this many rounds, down to this many.
-HALVINGS, FINALISTS = 3, 4
-# One that has under this share of the leader's gain, in logarithms, would add nothing to it that can be measured.
-HELPER_SHARE = 0.15
-# A leader this fast is confirmed at once. Past the second, only the likeliest candidates are still tried.
-EARLY_WIN, DECISIVE_WIN = 1.5, 3.0
-MAX_FIX_STEPS, MAX_HELPERS, MAX_PATCHES = 3, 4, 3
+# A further part must be this much faster to be worth its trouble, times the speed-up to this power, since large ratios
+# vary more between rounds.
+WORTH, WORTH_POWER = 1.03, 0.03
+MAX_PATCHES = 3
 # What a patch promises is timed until its interval is within this factor, or for this long.
 PATCH_PRECISION, PATCH_PATIENCE = 1.15, 20.0
 
 # Searches
 
 SEARCH_SECONDS = 240.0
-# No new combination is tried after this share of the time, so that the best can be confirmed.
+# Nothing new is tried after this share of the time, so that the best can be confirmed.
 SEARCH_SHARE = 0.7
 
 

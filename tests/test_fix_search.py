@@ -8,7 +8,6 @@ from scripted import around, finished, shown
 from support import kept_run
 
 from hloprobe import policy
-from hloprobe.commands.fix import candidate_order
 from hloprobe.commands.fix.strategy import fix
 from hloprobe.errors import HloprobeError
 from hloprobe.race.context import Context

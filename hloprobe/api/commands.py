@@ -104,6 +104,7 @@ def sweep(
     disable: Sequence[str] = (),
     flags: Sequence[str] = (),
     cuts: Sequence[str] = (),
+    rewrites: Sequence[str] = (),
     bind: Sequence[str] = (),
     donate: Sequence[str] = (),
     threads: Sequence[int] = (),
@@ -135,6 +136,7 @@ def sweep(
     Args:
         disable: Passes to turn off. "a,b" turns off two together.
         flags: XLA flags, such as "--xla_cpu_enable_fast_math=true".
+        rewrites: Rewrites of ops or layouts, such as "depthwise-as-shifts". "a,b" applies two together.
         bind: Arguments to make constants.
         donate: Arguments that outputs may overwrite.
         threads: Numbers of cores.

@@ -30,7 +30,7 @@ def fix(
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Search cuts, passes and flags for speed, and write the best as a patch.
+    """Search rewrites, cuts, passes and flags for speed, and write the best as a patch.
 
     Given a sweep's run in place of a workload, it adds to that run, or to a copy in -o.
     With --cut, only those cuts are tried. Your files are never changed.

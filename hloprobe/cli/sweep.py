@@ -22,6 +22,10 @@ def sweep(
         list[str] | None, typer.Option("--flag", metavar="XLA_FLAG", help="A setting with this XLA flag. Repeatable.")
     ] = None,
     cuts: shared.Cut = None,
+    rewrites: Annotated[
+        list[str] | None,
+        typer.Option("--rewrite", metavar="A[,B]", help="A setting with these rewrites of ops or layouts. Repeatable."),
+    ] = None,
     bind: Annotated[
         list[str] | None, typer.Option(metavar="ARG[,ARG]", help="A setting with these arguments as constants.")
     ] = None,

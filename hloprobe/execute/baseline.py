@@ -40,10 +40,8 @@ def compile_baseline(workers: Workers, only_once: bool = False) -> None:
         why = f"two calls of the baseline disagree ({outputs.detail})" if outputs.count else "there are none"
         run.note(f"Outputs were not compared, because {why}. A faster setting may be computing something else.")
         result = replace(result, outputs=None)
-    if changing is not None:
-        run.add_result(_with_changing(run.results.get(BASELINE, result), changing))
-    elif BASELINE not in run.results:
-        run.add_result(result)
+    result = replace(run.results.get(BASELINE, result), rewrites=result.rewrites)  # This version's may be others.
+    run.add_result(result if changing is None else _with_changing(result, changing))
 
 
 def find_changing_passes(workers: Workers) -> None:

@@ -100,7 +100,9 @@ class WorkerDump:
     def _keep_ends(self, module_id: str, dumped: DumpedModule) -> None:
         """The optimized HLO, and the unoptimized where that is not the baseline's."""
         recipe = self._setting.recipe
-        has_own_input = self._setting.is_baseline or self._setting.cuts or recipe.bound_arguments or recipe.capture
+        has_own_input = (
+            self._setting.is_baseline or self._setting.edits_the_module or recipe.bound_arguments or recipe.capture
+        )
         for stage in [dumped.stages[0], dumped.stages[-1]] if has_own_input else dumped.stages[-1:]:
             write_whole(self._kept_folder(module_id) / short_name(stage.path, module_id), stage.path.read_bytes())
         for path in filter(None, map(dumped.sibling, buffers.FILES)):

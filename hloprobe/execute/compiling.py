@@ -125,12 +125,13 @@ def _compile(
         seen.append(replace(result, modules=modules, temp_bytes=temp_bytes, has_code=False))
         return len(modules) == len(run.captures[setting.capture].units) and not needs_code(seen[0])
 
+    message = replace(workers.compile_message(setting, dump.folder), finds_rewrites=setting.is_baseline)
     try:
-        costs = worker.ask(workers.compile_message(setting, dump.folder), limit, abandon_if=has_said_enough).values()
+        by_unit = worker.ask(message, limit, abandon_if=has_said_enough)
     except Abandoned:
         return seen[0]
     workers.check_disk(worker.log)
-    modules, temp_bytes = dump.keep_optimized()
+    (modules, temp_bytes), costs = dump.keep_optimized(), by_unit.values()
     if setting.is_baseline and BASELINE in run.results and run.results[BASELINE].modules != modules:
         raise HloprobeError(f"The compiler no longer gives the baseline that {run.path} measured. Start a new run.")
     temp_bytes = max((cost.temp_bytes for cost in costs if cost.temp_bytes is not None), default=temp_bytes)
@@ -142,6 +143,7 @@ def _compile(
         compile_cpu_seconds=sum(cost.cpu_seconds for cost in costs) if costs else None,
         temp_bytes=temp_bytes,
         device_bytes=held + (temp_bytes or 0) if held else None,
+        rewrites={unit: cost.rewrites for unit, cost in by_unit.items() if cost.rewrites},
     )
 
 

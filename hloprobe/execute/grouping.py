@@ -73,7 +73,8 @@ def _can_share(workers: Workers, setting: Setting, is_confirming: bool) -> bool:
 
 def _is_patched_code(run: Measurements, setting: Setting) -> bool:
     """Whether it is a patched copy that sets no variable, so that all of its effect is in its executable."""
-    return bool(setting.patch_of) and run.captures[setting.capture].env == run.captures[0].env
+    is_only_patched = bool(setting.patch_of) and len(setting.interventions) == 1
+    return is_only_patched and run.captures[setting.capture].env == run.captures[0].env
 
 
 def _split(settings: Sequence[Setting], most: int) -> list[list[Setting]]:

@@ -115,6 +115,9 @@ class Workers:
         cuts: dict[str, list[dict[str, Any]]] = {}
         for cut in setting.cuts:
             cuts.setdefault(cut.unit, []).append({"ops": cut.ops, "update": cut.update})
+        rewrites: dict[str, list[str]] = {}
+        for unit, rule in setting.recipe.rewrites:
+            rewrites.setdefault(unit, []).append(rule)
         return messages.Compile(
             program=setting.name,
             folder=str(self.run.capture_path(setting.capture).resolve()),
@@ -126,6 +129,8 @@ class Workers:
             executables=str(self._executables(setting)) if reuse else None,
             dump=str(dump) if dump else None,
             donate=donated_parameters(self.run.captures[setting.capture], setting),
+            rewrites=rewrites,
+            keeps_memory=setting.recipe.keeps_memory,
         )
 
     def is_saved(self, setting: Setting) -> bool:

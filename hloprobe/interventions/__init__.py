@@ -6,13 +6,26 @@ from hloprobe.interventions.captures import OtherCapture, PatchedSource
 from hloprobe.interventions.cut import Cut
 from hloprobe.interventions.donate import Donate
 from hloprobe.interventions.flag import Flag
+from hloprobe.interventions.keep_memory import KeepMemory
 from hloprobe.interventions.passes import DisablePasses
+from hloprobe.interventions.rewrite import Rewrite
 from hloprobe.interventions.threads import Threads
 from hloprobe.interventions.variable import Variable
 from hloprobe.interventions.without_xla import WithoutXla
 
 AnyIntervention = (
-    DisablePasses | Flag | Variable | Threads | Cut | Bind | Donate | WithoutXla | OtherCapture | PatchedSource
+    DisablePasses
+    | Flag
+    | Variable
+    | Threads
+    | Cut
+    | Bind
+    | Donate
+    | Rewrite
+    | KeepMemory
+    | WithoutXla
+    | OtherCapture
+    | PatchedSource
 )
 
 __all__ = [
@@ -24,9 +37,11 @@ __all__ = [
     "Donate",
     "Flag",
     "Intervention",
+    "KeepMemory",
     "OtherCapture",
     "PatchedSource",
     "Recipe",
+    "Rewrite",
     "Threads",
     "Variable",
     "WithoutXla",

@@ -22,6 +22,8 @@ class Recipe:
     cores: int | None = None
     bound_arguments: tuple[str, ...] = ()
     donated: tuple[str, ...] = ()
+    rewrites: tuple[tuple[str, str], ...] = ()  # Each a unit and a rule.
+    keeps_memory: bool = False
     uses_xla: bool = True
     capture: int = 0
     checks_outputs: bool = True
@@ -49,6 +51,7 @@ class AdviceContext:
 
     has_compiler_options: bool  # Whether one function can have options of its own.
     already_disabled: tuple[str, ...]  # By the user's XLA_FLAGS.
+    function: str = "fn"
 
 
 class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
@@ -57,6 +60,9 @@ class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
     # What `fix` calls one in its answer, and its `kind` in the JSON. It searches and patches only those with a noun.
     noun: ClassVar[str] = ""
     kind_of_fix: ClassVar[str] = "flag"
+    # How much more of a program, or of its environment, it affects than a cut does. At equal gain, less is better.
+    reach: ClassVar[float] = 0.5
+    preamble: ClassVar[str] = ""  # Code that its patch puts before the main file's imports.
 
     @property
     def name(self) -> str:
@@ -72,6 +78,10 @@ class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
     def remedy(self) -> str:
         """Says what a patch that holds it does."""
         return f"The patch compiles with `{self.name}`."
+
+    @property
+    def needs_barriers(self) -> bool:
+        return False
 
     def apply(self, recipe: Recipe) -> Recipe:
         return recipe

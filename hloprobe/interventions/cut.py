@@ -8,7 +8,7 @@ from hloprobe.interventions.base import AdviceContext, Intervention
 class Cut(Intervention, frozen=True, tag="cut"):
     """Puts one barrier around the values of these source ops."""
 
-    only_changes_code, noun, kind_of_fix = True, "cut", "cut"
+    only_changes_code, noun, kind_of_fix, reach = True, "cut", "cut", 0.0
     unit: str
     ops: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
     place: str
@@ -27,6 +27,10 @@ class Cut(Intervention, frozen=True, tag="cut"):
     def unlabelled(self) -> "Cut":
         """Equal for cuts that do the same."""
         return Cut(self.unit, tuple(sorted(self.ops)), "", self.update)
+
+    @property
+    def needs_barriers(self) -> bool:
+        return True
 
     @property
     def remedy(self) -> str:

@@ -7,7 +7,7 @@ from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 class DisablePasses(Intervention, frozen=True, tag="disable"):
     """Compiles without these passes."""
 
-    only_changes_code, noun = True, "pass"
+    only_changes_code, noun, reach = True, "pass", 1.0
     passes: tuple[str, ...]
     for_barriers: bool = False  # Whether they are off only because barriers would not hold with them.
 

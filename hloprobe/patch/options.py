@@ -1,4 +1,4 @@
-"""Writes passes, flags and donations into the user's source: on its `jit`, or else for the whole process."""
+"""Writes all but cuts into the user's source: on its `jit`, or else for the whole process."""
 
 import ast
 import json
@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hloprobe.interventions import Recipe, donate
+from hloprobe.interventions import AdviceContext, Recipe, donate
 from hloprobe.interventions.base import DISABLE_FLAG, LIBTPU_VARIABLE
-from hloprobe.patch import jits, texts
+from hloprobe.patch import compile_with, jits, texts
 from hloprobe.patch.texts import Insert
 from hloprobe.program.origins import parsed
 from hloprobe.run.arguments import donated_arguments
@@ -30,21 +30,49 @@ def spellings(run: Measurements, setting: Setting) -> Iterator[list[Insert]]:
         unit.id: dict([donate.keyword(names)] if (names := donated_arguments(unit, setting)) else [])
         for unit in run.captures[0].units
     }
-    if not (recipe.disabled or recipe.flags):
-        yield from _on_the_functions(run, trees, main, setting, donations)
+    preamble = [_at_the_top(main, trees[main], p.preamble) for p in setting.chosen if p.preamble and main in trees]
+    if (recipe.rewrites or any(part.preamble for part in setting.chosen)) and main not in trees:
         return
     respelled = {
         k.flag: f"{k.flag.partition('=')[0]}={k.option_value}" for k in run.platform.known_flags if k.option_value
     }
     flags = tuple(respelled.get(flag, flag) for flag in recipe.flags)
+    has_flags, changed = bool(recipe.disabled or flags), _changed_units(run, setting)
+
+    def spelled(options: str, for_the_process: list[Insert]) -> Iterator[list[Insert]]:
+        """With rewrites, the options go in the same call, and no `jit` need be edited for them."""
+        own = {unit.id: options if unit.id in changed else "" for unit in run.captures[0].units}
+        calls = _compile_with(run, main, trees[main], recipe, own) if recipe.rewrites else []
+        keywords = {u: donations[u] | ({_OPTIONS: own[u]} if own[u] and not recipe.rewrites else {}) for u in own}
+        for on_jits in _on_the_functions(run, trees, main, setting, keywords) if calls is not None else ():
+            yield preamble + for_the_process + (calls or []) + on_jits
+
+    if not has_flags:
+        yield from spelled("", [])
+        return
     if has_compiler_options(run) and not any(map(_ONLY_A_FLAG.match, flags)):
-        options = {_OPTIONS: f"{{{_as_options(run, replace(recipe, flags=flags))}}}"}
-        changed = _changed_units(run, setting)
-        keywords = {unit: own | (options if unit in changed else {}) for unit, own in donations.items()}
-        yield from _on_the_functions(run, trees, main, setting, keywords)
+        yield from spelled(f"{{{_as_options(run, replace(recipe, flags=flags))}}}", [])
     if main in trees:
-        for donating in _on_the_functions(run, trees, main, setting, donations):
-            yield donating + _for_the_process(main, trees[main], recipe)
+        yield from spelled("", _for_the_process(main, trees[main], recipe))
+
+
+def _compile_with(
+    run: Measurements, file: str, tree: ast.Module, recipe: Recipe, options: dict[str, str]
+) -> list[Insert] | None:
+    calls = [
+        (unit, rewrites, options[unit.id])
+        for unit in run.captures[0].units
+        if (rewrites := [rule for own, rule in recipe.rewrites if own == unit.id]) or options[unit.id]
+    ]
+    return compile_with.inserts(file, tree, calls)
+
+
+def _at_the_top(file: str, tree: ast.Module, code: str) -> Insert:
+    return Insert(file, _first_import_line(tree), 0, f"{code}\n")
+
+
+def _first_import_line(tree: ast.Module) -> int:
+    return min([texts.import_line(tree), *(node.lineno for node in texts.imports(tree))])
 
 
 def _changed_units(run: Measurements, setting: Setting) -> set[str]:
@@ -109,6 +137,11 @@ def has_compiler_options(run: Measurements) -> bool:
         and not capture.is_torch
         and not capture.environment.versions["jax"].startswith("0.4.")
     )
+
+
+def advice_context(run: Measurements) -> AdviceContext:
+    busiest = max(run.captures[0].units, key=lambda unit: unit.calls)
+    return AdviceContext(has_compiler_options(run), already_disabled(run), compile_with.function_of(busiest))
 
 
 def already_disabled(run: Measurements) -> tuple[str, ...]:
@@ -178,11 +211,7 @@ def _for_the_process(file: str, tree: ast.Module, recipe: Recipe) -> list[Insert
     inserts = []
     for variable, flags in {"XLA_FLAGS": recipe.xla_flags, LIBTPU_VARIABLE: recipe.libtpu_flags}.items():
         theirs = [n for n in tree.body if not isinstance(n, ast.FunctionDef) and f"'{variable}'" in ast.unparse(n)]
-        line = (
-            (theirs[-1].end_lineno or 0) + 1
-            if theirs
-            else min([texts.import_line(tree), *(n.lineno for n in texts.imports(tree))])
-        )
+        line = (theirs[-1].end_lineno or 0) + 1 if theirs else _first_import_line(tree)
         has_os = any(ast.unparse(node) == "import os" and node.lineno < line for node in tree.body)
         value = json.dumps(" " + " ".join(map(shlex.quote, flags)))
         code = f'os.environ["{variable}"] = os.environ.get("{variable}", "") + {value}\n'

@@ -1,4 +1,4 @@
-"""Makes settings of cuts, passes and flags, with whatever this compiler needs for a barrier to hold."""
+"""Makes settings of cuts, rewrites, passes and flags, with whatever this compiler needs for a barrier to hold."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -39,34 +39,29 @@ def parts_of(setting: Setting) -> Parts | None:
 
 def setting_of(run: Measurements, parts: Parts, barrier_needs: tuple[str, ...], trial: bool = False) -> Setting:
     """The run's own setting with these parts, or else a new one."""
-    wanted = _unlabelled(parts)
+    wanted = unlabelled(parts)
     for setting in run.header.settings:
-        if (known := parts_of(setting)) is not None and _unlabelled(known) == wanted:
+        if (known := parts_of(setting)) is not None and unlabelled(known) == wanted:
             return setting
     cuts = sorted((p for p in parts if isinstance(p, Cut)), key=lambda cut: (cut.place, cut.ops, cut.update))
     passes = tuple(sorted(name for part in parts if isinstance(part, DisablePasses) for name in part.passes))
     others: list[AnyIntervention] = sorted(
         (p for p in parts if not isinstance(p, Cut | DisablePasses)), key=lambda p: p.name
     )
-    if not cuts:
+    if not any(part.needs_barriers for part in parts):
         is_control = passes == tuple(sorted(barrier_needs))
         others[:0] = [DisablePasses(barrier_needs if is_control else passes, is_control)] if passes else []
         return Setting(unused_name(run.header.settings, Setting.of(*others).name), tuple(others), trial=trial)
     needs = tuple(name for name in barrier_needs if name not in passes)
     disabling = [DisablePasses(names, names is needs) for names in (needs, passes) if names]
-    name = [
-        f"cut {cut_labels.label_of(cuts)}",
-        *([f"without {','.join(passes)}"] if passes else []),
-        *(f.name for f in others),
-    ]
     uncut = Setting("", (*disabling, *others))
+    if not cuts:
+        name = Setting.of(*(part for part in disabling if not part.for_barriers), *others).name
+        return replace(uncut, name=unused_name(run.header.settings, name), trial=trial)
+    names = [f"cut {cut_labels.label_of(cuts)}", *([f"without {','.join(passes)}"] if passes else [])]
+    name = unused_name(run.header.settings, ", ".join([*names, *(part.name for part in others)]))
     control = setting_of(run, parts_of(uncut) or frozenset(), barrier_needs).name if uncut.interventions else None
-    return Setting(
-        unused_name(run.header.settings, ", ".join(name)),
-        (*cuts, *uncut.interventions),
-        control,
-        trial,
-    )
+    return Setting(name, (*cuts, *uncut.interventions), control, trial)
 
 
 def control_of(run: Measurements, setting: Setting) -> list[Setting]:
@@ -93,5 +88,5 @@ def unused_name(known: Sequence[Setting], name: str) -> str:
     return next(candidate for candidate in numbered if candidate not in taken)
 
 
-def _unlabelled(parts: Parts) -> Parts:
+def unlabelled(parts: Parts) -> Parts:
     return frozenset(part.unlabelled if isinstance(part, Cut) else part for part in parts)

@@ -11,8 +11,8 @@ from hloprobe.verdicts.statistics import Judgement, Verdict
 
 # "36x [9.6, 135]" is no answer. A win is timed until its interval is within this factor of its figure.
 WIN_PRECISION = 1.25
-# One round can be off by a quarter, so a setting stays in a heat while it has this share of the leader's speed.
-CLOSE_TO_LEADER = 0.75
+# One round can be off by this much, and several by far less.
+ROUND_ERROR = 0.2
 # Once a patch is measured, its setting gets up to this many rounds to prove a culprit. The gain does not wait on that.
 PROOF_ROUNDS = 12
 
@@ -92,54 +92,25 @@ class HowDifferent(Goal):
 
 @dataclass(frozen=True)
 class Leaders(Goal):
-    """Which is best, roughly? Each gets one round, and only those near the lead get more.
+    """Which is best, roughly? Each gets one round, and more for as long as it may be the best.
 
-    By default none gets more rounds than can nominate a win, so that a later race confirms it afresh.
+    None gets more rounds than can nominate a win, so that a later race confirms it afresh.
     """
 
     min_effect: float
-    lead: float = 1.0  # The best speed-up from earlier races.
-    rounds: int = policy.MIN_ROUNDS
-    profiled: bool = True
-
-    @property
-    def needs_profiles(self) -> bool:
-        return self.profiled
-
-    def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
-        bar = max(CLOSE_TO_LEADER * max([self.lead, *map(rough_speedup, field)]), 1 + self.min_effect)
-        running = (o for o in field if o.timing and o.is_usable and len(o.log_ratios) < self.rounds)
-        return [outcome for outcome in running if not outcome.log_ratios or rough_speedup(outcome) > bar]
-
-
-@dataclass(frozen=True)
-class Halving(Goal):
-    """Which are best? Each gets one round, and the better half goes on to the next."""
-
-    min_effect: float
-    halvings: int = policy.HALVINGS
-    second_chances: bool = False  # Whether one that lost a little gets a second round, while gains are slight.
 
     @property
     def needs_profiles(self) -> bool:
         return False
 
     def entrants(self, field: list[Outcome], waited: float) -> list[Outcome]:
-        running = [outcome for outcome in field if outcome.timing and outcome.is_usable]
-        if fresh := [outcome for outcome in running if not outcome.log_ratios]:
-            return fresh
-        ranked = sorted({o.timed_as: o for o in running}.values(), key=rough_speedup, reverse=True)
-        lead = max(map(rough_speedup, ranked), default=1.0)
-        near = [o for o in ranked if rough_speedup(o) > CLOSE_TO_LEADER and len(o.log_ratios) < 2]
-        if self.second_chances and near and lead < policy.EARLY_WIN:
-            return near
-        for done in range(1, self.halvings + 1):
-            # One round cannot tell a small gain from none, so at first it is enough not to lose.
-            bar = max(lead**policy.HELPER_SHARE, 1 + self.min_effect / 2) - (self.min_effect if done == 1 else 0)
-            kept = ranked[: max(math.ceil(len(ranked) / 2**done), policy.FINALISTS)]
-            if due := [o for o in kept if len(o.log_ratios) <= done and rough_speedup(o) > bar]:
-                return due
-        return []
+        bar = max([1 + self.min_effect, *map(rough_speedup, field)])
+        running = (o for o in field if o.timing and o.is_usable and len(o.log_ratios) < policy.MIN_ROUNDS)
+        return [
+            o
+            for o in running
+            if not o.log_ratios or rough_speedup(o) * (1 + ROUND_ERROR / len(o.log_ratios) ** 2) > bar
+        ]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ from hloprobe.run import xla_flags
 from hloprobe.run.arguments import bound_parameters
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Objective, Options, Setting
+from hloprobe.study import rewrites
+from hloprobe.study.study import Study
+from hloprobe.worker.rewrites import NAMES
 
 _OCCURRENCE = re.compile(r"(.+):(\d+)")
 
@@ -30,6 +33,9 @@ def check_options(options: Options, cores: int) -> None:
     for written in options.disable:
         if not split(written):
             raise HloprobeError("--disable names no pass. Write it as --disable fusion, or --disable fusion,algsimp.")
+    for written in options.rewrites:
+        if not set(split(written) or [written]) <= set(NAMES):
+            raise HloprobeError(f"No rewrite is named `{written}`. Pick from: {', '.join(sorted(NAMES))}.")
     for written in options.flags:
         _flags(written)
     for written in options.env:
@@ -58,6 +64,7 @@ def requested(run: Measurements) -> list[Setting]:
             raise HloprobeError("--donate needs a JAX program. In TensorFlow, keep the value in a tf.Variable.")
         bound_parameters(capture, split(written))
         settings.append(Setting.of(Donate(split(written))))
+    settings += [_rewritten(run, split(written)) for written in options.rewrites]
     settings += [Setting.of(Threads(number)) for number in options.threads]
     settings += [Setting.of(Variable(*written.split("=", 1))) for written in options.env]
     return settings + [setting for written in options.cuts for setting in cut_settings.requested(run, written)]
@@ -82,6 +89,16 @@ def ablations(context: Context) -> list[Setting]:
 
 def split(written: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.strip() for part in written.split(",") if part.strip()))
+
+
+def _rewritten(run: Measurements, names: tuple[str, ...]) -> Setting:
+    matching = rewrites.interventions(run)
+    if run.captures[0].framework != "jax":
+        raise HloprobeError("--rewrite needs a JAX program or an HLO file. Dump a TensorFlow function's HLO to try it.")
+    if idle := [name for name in names if name not in matching]:
+        others = f"These do: {', '.join(matching)}." if matching else "No rewrite does."
+        raise HloprobeError(f"`{idle[0]}` matches nothing in this program. {others}")
+    return cut_settings.setting_of(run, frozenset(matching[name] for name in names), Study(run).barrier_needs)
 
 
 def _flags(written: str) -> list[str]:

@@ -14,7 +14,7 @@ from hloprobe.dump.logs import PassRecord
 from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, Variable, recipe_of
 from hloprobe.run.workload import Workload
 from hloprobe.worker.evidence import Examination, Taps
-from hloprobe.worker.messages import DeviceLimits, Outputs
+from hloprobe.worker.messages import DeviceLimits, Outputs, RewriteMatch
 
 FORMAT = 4
 BASELINE = "baseline"
@@ -84,9 +84,15 @@ class Setting:
 
     @property
     def chosen(self) -> tuple[AnyIntervention, ...]:
-        """Its interventions, without those that its cuts need."""
-        needed = [i for i in self.interventions if self.cuts and isinstance(i, DisablePasses) and i.for_barriers]
+        """Its interventions, without those that its barriers need."""
+        has_barriers = any(part.needs_barriers for part in self.interventions)
+        needed = [i for i in self.interventions if has_barriers and isinstance(i, DisablePasses) and i.for_barriers]
         return tuple(intervention for intervention in self.interventions if intervention not in needed)
+
+    @property
+    def edits_the_module(self) -> bool:
+        """Whether XLA is given other ops than the baseline's, for the same source."""
+        return bool(self.cuts or self.recipe.rewrites)
 
     @property
     def only_changes_code(self) -> bool:
@@ -120,11 +126,12 @@ class Options:
     taps: tuple[str, ...] = ()
     tap_step: int | None = None
     tap_file: str | None = None
+    rewrites: tuple[str, ...] = ()
 
     @property
     def names_settings(self) -> bool:
         """If not, the settings are ours to choose."""
-        return bool(self.disable or self.flags or self.cuts or self.bind or self.donate or self.threads or self.env)
+        return any((self.disable, self.flags, self.cuts, self.rewrites, self.bind, self.donate, self.threads, self.env))
 
 
 @dataclass(frozen=True)
@@ -233,6 +240,8 @@ class Unit:
     jit: Jit | None = None  # None if a library or hloprobe jitted it.
     jit_keywords: dict[str, tuple[int, ...]] = field(default_factory=dict)  # `static_argnums` and `donate_argnums`.
     spare_arguments: tuple[str, ...] = ()  # For a script: those that it let go of at every call.
+    # What tells its function from a script's others of that name. None if there are none, and empty if nothing does.
+    function: str | None = None
 
     def __post_init__(self) -> None:
         msgspec.convert(self.options.get("overrides", {}), dict[str, Any])
@@ -334,6 +343,7 @@ class Result:
     device_bytes: int | None = None  # Arguments, outputs and temporaries, by the compiler's count.
     # False if the compile was stopped at the optimized HLO. Nothing has then run, and no output was checked.
     has_code: bool = True
+    rewrites: dict[str, tuple[RewriteMatch, ...]] = field(default_factory=dict)  # For the baseline, by unit.
 
     def is_same_program(self, other: "Result") -> bool:
         """By the HLO alone, which cannot tell where it hides large constants."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hloprobe import policy
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE, Objective, Setting
+from hloprobe.run.records import BASELINE, Objective, Options, Setting
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.verdicts.statistics import Verdict
@@ -49,16 +49,20 @@ def rough_speedup(outcome: Outcome) -> float:
     return (outcome.speedup or 0.0) if outcome.is_usable else 0.0
 
 
-def size_penalty(run: Measurements, setting: Setting) -> float:
-    """A larger set of passes and flags must beat a smaller one by more than noise."""
-    return float((1 + 2 * run.header.options.min_effect) ** max(parts(setting) - 1, 0))
+def merit(setting: Setting, gain: float, options: Options) -> float:
+    """Returns a gain, less what the setting costs in trouble. So of two that gain the same, the narrower wins."""
+    parts = {name for part in setting.chosen for name in getattr(part, "passes", [part.name])}
+    width = len(parts) - 1 + max((part.reach for part in setting.chosen), default=1)
+    # A compile is timed once, so there a part must earn more.
+    worth = policy.WORTH if options.objective is Objective.TIME else 1 + 2 * options.min_effect
+    return float(gain / (worth * max(gain, 1) ** policy.WORTH_POWER) ** width)
 
 
 def best_searched(study: Study) -> Gain | None:
     """The best confirmed set of passes and flags, for the run's objective."""
     sets = (o for o in study.ranked if parts(o.setting) and not (o.setting.cuts or o.setting.capture))
     gains = filter(None, (_confirmed(study.run, outcome, study.run.header.options.objective) for outcome in sets))
-    return max(gains, key=lambda gain: gain.factor / size_penalty(study.run, gain.outcome.setting), default=None)
+    return max(gains, key=lambda gain: merit(gain.outcome.setting, gain.factor, study.run.header.options), default=None)
 
 
 def notable_gain(study: Study, objective: Objective) -> Gain | None:
@@ -66,7 +70,9 @@ def notable_gain(study: Study, objective: Objective) -> Gain | None:
     candidates = (o for o in study.ranked if not o.setting.capture and o.setting.recipe.uses_xla)
     gains = filter(None, (_notable(study.run, outcome, objective) for outcome in candidates))
     return max(
-        gains, key=lambda g: (g.is_confirmed, g.factor / size_penalty(study.run, g.outcome.setting)), default=None
+        gains,
+        key=lambda g: (g.is_confirmed, merit(g.outcome.setting, g.factor, study.run.header.options)),
+        default=None,
     )
 
 

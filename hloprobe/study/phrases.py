@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from hloprobe.interventions import Cut, DisablePasses, Donate
+from hloprobe.interventions import Cut, DisablePasses, Rewrite
 from hloprobe.run.records import BASELINE, Setting
 from hloprobe.study.coverage import Standing
 from hloprobe.study.culprits import Culprit
@@ -56,9 +56,12 @@ def action(setting: Setting) -> str:
         others = [part for part in setting.chosen if not isinstance(part, Cut)]
         also = "".join(f" {'without' if isinstance(p, DisablePasses) else 'with'} `{p.name}`" for p in others)
         return f"A barrier at {some(list(dict.fromkeys(cut.place for cut in setting.cuts)), 3)}{also}"
-    parts = setting.interventions
-    if any(isinstance(part, DisablePasses | Donate) for part in parts) and (len(parts) == 1 or _is_joined(setting)):
-        first, *rest = (p.action if isinstance(p, DisablePasses | Donate) else f"Setting `{p.name}`" for p in parts)
+    parts = setting.chosen
+    if len(parts) > 1 and all(isinstance(part, Rewrite) for part in parts):
+        return f"Rewriting it with {some([f'`{part.name}`' for part in parts], 5)}"
+    has_a_verb = [part.action != f"`{part.name}`" for part in parts]
+    if any(has_a_verb) and (len(parts) == 1 or _is_joined(setting)):
+        first, *rest = (p.action if has else f"Setting {p.action}" for p, has in zip(parts, has_a_verb, strict=True))
         return " and ".join([first, *(said[0].lower() + said[1:] for said in rest)])
     return f"`{setting.name}`"
 

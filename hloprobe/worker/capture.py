@@ -1,8 +1,6 @@
 """Runs a workload once, and saves the programs that take its time, with their arguments."""
 
 import importlib
-import importlib.abc
-import importlib.util
 import os
 import statistics
 import sys
@@ -15,6 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from . import callbacks, exiting, sources, variables
+from .importing import after_import
 from .protocol import Json, Refusal
 from .timeline import OURS, Timeline
 
@@ -252,26 +251,8 @@ def _side(framework: str) -> ModuleType:
 
 @contextmanager
 def _on_import(package: str, then: Callable[[], object]) -> Iterator[None]:
-    """Waits for the script's own import, since it may set variables that the import reads."""
-
-    class Finder(importlib.abc.MetaPathFinder):
-        def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-            if name != package:
-                return None
-            sys.meta_path.remove(self)
-            spec: Any = importlib.util.find_spec(name)
-            if spec and spec.loader:
-                execute = spec.loader.exec_module
-                spec.loader.exec_module = lambda module: (execute(module), then())
-            return spec
-
-    finder = Finder()
-    if package in sys.modules:
-        then()
-    else:
-        sys.meta_path.insert(0, finder)
+    stop_waiting = after_import(package, then)
     try:
         yield
     finally:
-        if finder in sys.meta_path:
-            sys.meta_path.remove(finder)
+        stop_waiting()

@@ -17,6 +17,19 @@ class Interpreter:
     packages: dict[str, str]
 
 
+@dataclass(frozen=True)
+class RewriteMatch:
+    """The source ops of one unit that a rewrite would change, and what its rule says of itself."""
+
+    name: str
+    ops: tuple[str, ...]
+    subject: str
+    method: str
+    caution: str = ""
+    needs_barriers: bool = False
+    is_general: bool = False
+
+
 @dataclass
 class CompileCost:
     """A program that was loaded from a saved executable has none."""
@@ -25,6 +38,7 @@ class CompileCost:
     cpu_seconds: float = 0.0
     temp_bytes: int | None = None
     argument_and_output_bytes: int | None = None
+    rewrites: tuple[RewriteMatch, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,6 +121,9 @@ class Compile(Message[dict[str, CompileCost]]):
     dump: str | None
     saved_only: bool = False  # This worker has another setting's flags, so it must not compile.
     donate: dict[str, list[int]] = field(default_factory=dict)  # By unit: the parameters that outputs may overwrite.
+    rewrites: dict[str, list[str]] = field(default_factory=dict)  # By unit.
+    keeps_memory: bool = False
+    finds_rewrites: bool = False
 
 
 @dataclass(frozen=True)

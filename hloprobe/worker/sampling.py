@@ -15,8 +15,9 @@ TINY_BURST_SECONDS = 0.007
 MAX_BURST, MAX_BURST_SECONDS = 200, 0.06
 # The allocator takes several calls to stop asking the system for pages, and some programs never do.
 MAX_WARM_CALLS, MAX_WARM_SECONDS, SETTLED_FAULTS = 12, 0.4, 16
-# A fault takes about 2 µs in a virtual machine. At this rate faults are under 5% of a call, too little for a verdict.
-HARMLESS_FAULTS_A_SECOND = 25_000
+FAULT_SECONDS = 2e-6  # In a virtual machine.
+# At this rate faults are under 5% of a call, too little for a verdict.
+HARMLESS_FAULTS_A_SECOND = 0.05 / FAULT_SECONDS
 
 
 def least_seconds(call: Callable[[], object], seconds: float = 0.15) -> float:

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import messages
+from . import malloc, messages
 from .evidence import Examination, Taps
 from .protocol import Job, Json, Refusal, Unit
 from .sampling import Sampler, least_seconds
@@ -77,6 +77,8 @@ class Server:
         return capture(message.source, Path(message.folder))
 
     def _compile(self, message: messages.Compile) -> dict[str, messages.CompileCost]:
+        if message.keeps_memory:
+            malloc.keep_memory()
         self._framework, job = message.manifest["framework"], Job(message, self._arguments)
         self._programs[message.program] = [Sampler(unit) for unit in _replay(self._framework).compile_units(job)]
         return job.costs

@@ -99,6 +99,13 @@ def _overlay(texts: dict[str, str]) -> None:
     if texts:
         io.open_code = opened  # Which is how runpy reads a script.
         SourceFileLoader.get_code = overlaid  # type: ignore[method-assign, assignment]
+        _lend_compile_with()
+
+
+def _lend_compile_with() -> None:
+    """A patch may need hloprobe, which the user's interpreter need not have until they apply it."""
+    if importlib.util.find_spec("hloprobe") is None:
+        sys.modules["hloprobe"] = importlib.import_module(".compile_with", __package__)
 
 
 def _import(where: str) -> Any:

@@ -4,16 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 
 from hloprobe import policy
-from hloprobe.commands.fix import candidate_order, measure_patch
-from hloprobe.commands.fix.screening import Screen, batches
+from hloprobe.commands.fix import ideas, measure_patch
 from hloprobe.interventions import OtherCapture
 from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
 from hloprobe.race.goals import HowDifferent
 from hloprobe.race.race import race
+from hloprobe.race.search import Search
 from hloprobe.run.records import BASELINE, Bisection, Release, Setting
-from hloprobe.study.objectives import rough_speedup
-from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome
 
 
@@ -28,15 +26,12 @@ def compare(context: Context) -> None:
 
 
 def undo(context: Context) -> None:
-    """Looks for the pass or flag that undoes a release's loss. It stops at the first large win."""
+    """Looks for the pass or flag that undoes a release's loss."""
     race(context, [], context.any_faster)
-    screen = Screen(context, Study(context.run).barrier_needs)
-    for batch in batches(candidate_order.passes_and_flags(context)):
-        screen.first_round(batch, context.budget.deadline_for(policy.SEARCH_SHARE))
-        if max(map(rough_speedup, screen.leaders()), default=1.0) > policy.DECISIVE_WIN:
-            break
-    screen.halve()
-    for leader in screen.leaders()[: policy.MAX_PATCHES]:
+    promises = ideas.passes_and_flags(context)
+    search = Search(context, lambda _: promises)
+    search.run(context.budget.deadline_for(policy.SEARCH_SHARE))
+    for leader in search.leaders()[: policy.MAX_PATCHES]:
         measure_patch.confirm(context, leader.setting)
 
 

@@ -3,16 +3,20 @@
 import re
 import textwrap
 
+from hloprobe.commands.fix import rewritten_lines
 from hloprobe.commands.fix.recommendation import Fix, Recommendation, withdrawn
 from hloprobe.interventions import AdviceContext, Cut, DisablePasses, Flag
+from hloprobe.interventions.rewrite import Rewrite
 from hloprobe.patch import barriers, patch_files
 from hloprobe.patch.edits import Edit
-from hloprobe.patch.options import already_disabled, has_compiler_options
+from hloprobe.patch.options import advice_context
 from hloprobe.program.cut_labels import Direction
 from hloprobe.render.blocks import Block, Code, Patch, from_lines
+from hloprobe.run.records import BASELINE
 from hloprobe.study import phrases
 from hloprobe.study.phrases import action, versions
 from hloprobe.study.study import Study
+from hloprobe.wording import size
 
 # Of a patch, as it is shown. The file has git's usual three.
 _CONTEXT_LINES = 1
@@ -23,8 +27,10 @@ def remedy(study: Study, fix: Recommendation) -> list[str]:
     if not fix.patched_files:
         return []
     setting = fix.outcome.setting
-    said = list(dict.fromkeys(part.remedy for part in setting.chosen))
-    if any(isinstance(part, DisablePasses | Flag) for part in setting.chosen):
+    said = list(dict.fromkeys(part.remedy for part in setting.chosen if part.remedy))
+    if setting.recipe.keeps_memory and (held := study.run.results[BASELINE].temp_bytes):
+        said.append(f"A call's temporaries take {size(held)}.")
+    if all(isinstance(part, DisablePasses | Flag) for part in setting.chosen):
         said[-1] += _why_not_a_cut(fix)
     if setting.chosen != setting.interventions:
         said.append(f"{versions(study)} drops barriers before it fuses, so the patch also disables the pass that does.")
@@ -40,12 +46,17 @@ def edit(study: Study, fix: Recommendation) -> list[Block]:
 
 
 def caveats(study: Study, fix: Recommendation) -> list[Block]:
-    if fix.patched_files and fix.patched is None:
+    setting = fix.outcome.setting
+    said: list[Block] = [*rewritten_lines.cautions(fix.rewrites)]
+    said += ["The patched program needs hloprobe installed."] if fix.patched_files and fix.rewrites else []
+    # The other kinds of patch run the code that the experiment ran.
+    is_an_edit = setting.cuts or setting.recipe.donated or not (fix.rewrites or setting.recipe.keeps_memory)
+    if fix.patched_files and fix.patched is None and is_an_edit:
         how = " --rerun measures it, by running the script again." if study.run.header.source.is_a_script else ""
-        return [f"The gain is that of an experiment on the captured program; the edit was not measured.{how}"]
+        said += [f"The gain is that of an experiment on the captured program; the edit was not measured.{how}"]
     if fix.patched and fix.patched.setting.disabled:  # Format 1 left the flags out of the patch.
-        return ["Also set:", Code(fix.patched.setting.recipe.flag_variables)]
-    return []
+        said += ["Also set:", Code(fix.patched.setting.recipe.flag_variables)]
+    return said
 
 
 def barriers_in_words(recommended: Recommendation) -> list[str]:
@@ -59,7 +70,8 @@ def barriers_in_words(recommended: Recommendation) -> list[str]:
 
 def as_text(study: Study, fix: Recommendation) -> list[str]:
     """Returns all the advice as paragraphs, with code indented by four spaces."""
-    blocks = [*barriers_in_words(fix), *remedy(study, fix), *edit(study, fix), *caveats(study, fix)]
+    rewritten = (block for block in rewritten_lines.explanation(study, fix.rewrites) if isinstance(block, str))
+    blocks = [*rewritten, *barriers_in_words(fix), *remedy(study, fix), *edit(study, fix), *caveats(study, fix)]
     return [
         textwrap.indent(b.text.rstrip("\n"), "    ", bool) if isinstance(b, Code | Patch) else str(b) for b in blocks
     ]
@@ -98,7 +110,7 @@ def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
     """For TensorFlow, HLO files, and whatever no patch could be written for."""
     setting, capture = recommended.outcome.setting, study.run.captures[0]
     is_jax = capture.framework == "jax"
-    audience = AdviceContext(has_compiler_options(study.run), already_disabled(study.run))
+    audience = advice_context(study.run)
     said = [line for fix in recommended.fixes if fix.cut for line in _edit(fix, fix.cut, is_jax, audience)]
     files = [text for text in study.run.sources.values() if is_jax and any(fix.edits for fix in recommended.fixes)]
     if not all(re.search(r"^import jax\b(?![\w.]* as )", text, re.M) for text in files):
@@ -111,6 +123,9 @@ def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
         said.append(f"{versions(study)} drops barriers before it fuses, unless you also set:")
     elif others and isinstance(others[0], DisablePasses | Flag):
         said.append("Also set:" if setting.cuts else f"{_why_not_a_cut(recommended).strip()} Set:")
+    if setting.recipe.rewrites:  # A second call would replace the first.
+        rules = ",".join(part.name for part in others if isinstance(part, Rewrite))
+        others = [Rewrite(rules, ()), *(part for part in others if not isinstance(part, Rewrite))]
     if len(others) > 1 and all(isinstance(other, DisablePasses | Flag) for other in others):
         return [*said, f"    {setting.recipe.flag_variables}"]  # A second XLA_FLAGS would replace the first.
     return said + [line for intervention in others for line in intervention.advice(audience)]

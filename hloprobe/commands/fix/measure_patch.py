@@ -38,7 +38,11 @@ def hand_over(context: Context, setting: Setting) -> float:
         return 0.0
     unlike: list[Setting] = []  # Copies whose kernels are not the cut's. They may still have its gain.
     for copy in _usable_copies(context, setting, spellings):
-        if len(spellings) > 1 and not has_same_kernels(Study(run), copy.name, setting.name):
+        if (
+            len(spellings) > 1
+            and not setting.recipe.rewrites
+            and not has_same_kernels(Study(run), copy.name, setting.name)
+        ):
             unlike.append(copy)
             continue
         for other in unlike:
@@ -87,7 +91,9 @@ def _captured(context: Context, setting: Setting, files: dict[str, str]) -> Sett
         said = [line for line in str(error).splitlines() if line and not line.startswith(" ")]
         failure = next((line for line in said if "Error" in line), said[-1])
     patched = PatchedSource(number, of=setting.name)
-    [copy] = run.plan([Setting(cut_settings.unused_name(run.header.settings, patched.name), (patched,))])
+    # A copy is replayed without its code, so what the patch does to its process is done to the worker.
+    parts = (patched, *(part for part in setting.chosen if part.preamble))
+    [copy] = run.plan([Setting(cut_settings.unused_name(run.header.settings, patched.name), parts)])
     if failure:
         run.add_result(Result(copy.name, Status.FAILED, f"It did not run: {failure}"))
     return copy

@@ -6,21 +6,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from hloprobe import policy
+from hloprobe.commands.fix.rewritten_lines import matches_of
 from hloprobe.commands.fix.spellings import patches
 from hloprobe.errors import HloprobeError
-from hloprobe.interventions import Cut, DisablePasses
+from hloprobe.interventions import Cut, Rewrite
 from hloprobe.patch.edits import Edit, edits_for, joined
 from hloprobe.program import cut_labels
 from hloprobe.program.source_graph import SourceGraph
 from hloprobe.run.records import BASELINE, Setting
 from hloprobe.study.culprits import Culprit
 from hloprobe.study.cut_candidates import source_graphs
+from hloprobe.study.objectives import merit
+from hloprobe.study.rewrites import Matched
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.verdicts.statistics import Verdict
-
-# The passes that a barrier needs count as less than a cut, which would need them too.
-CONTROL_WIDTH = 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Fix:
     cut: Cut | None = None  # None for any other intervention.
     edits: tuple[Edit, ...] = ()
     library: str | None = None  # The package inside which its kernels' ops are made, if they are in one.
+    kind: str = "cut"
+    rewrite: Matched | None = None
 
 
 @dataclass(frozen=True)
@@ -42,25 +44,18 @@ class Recommendation:
     patched: Outcome | None = None  # A copy of the workload with those files, if one was measured.
 
     @property
+    def rewrites(self) -> list[Matched]:
+        return [fix.rewrite for fix in self.fixes if fix.rewrite]
+
+    @property
     def promised(self) -> Outcome:
         return self.patched or self.outcome
-
-
-def merit(setting: Setting, speedup: float) -> float:
-    """A speed-up, less what each part of the setting costs in trouble. So the narrowest change that gains it wins."""
-    width = float(len({cut.label or cut for cut in setting.cuts}))
-    for part in setting.chosen:
-        if isinstance(part, DisablePasses):
-            width += CONTROL_WIDTH if part.for_barriers else policy.PASS_WIDTH * len(part.passes)
-        elif not isinstance(part, Cut):
-            width += policy.FLAG_WIDTH
-    return float(speedup / (policy.WORTH * max(speedup, 1) ** policy.WORTH_POWER) ** (width - 1))
 
 
 def copies_of(study: Study, setting: Setting) -> list[Outcome]:
     """The patched copies that stand for a setting. In format 1, each is of the best cut."""
     cuts = (o for o in study.ranked if o.setting.cuts and o.verdict is Verdict.FASTER)
-    best_cut = max(cuts, key=lambda o: merit(o.setting, o.speedup or 0), default=None)
+    best_cut = max(cuts, key=lambda o: merit(o.setting, o.speedup or 0, study.run.header.options), default=None)
     patched = (outcome for outcome in study.ranked if outcome.setting.is_patched)
     return [o for o in patched if (o.setting.patch_of or (best_cut and best_cut.name)) == setting.name]
 
@@ -81,7 +76,9 @@ def recommend(study: Study, culprits: list[Culprit]) -> Recommendation | None:
 
     def score(offer: tuple[Outcome, Outcome | None]) -> float:
         outcome, copy = offer
-        return merit(outcome.setting, (copy or outcome).speedup or 0) * (policy.LARGE_GAIN if copy else 1)
+        return merit(outcome.setting, (copy or outcome).speedup or 0, study.run.header.options) * (
+            policy.LARGE_GAIN if copy else 1
+        )
 
     best, copy = max(_asked_for(study, offers) or offers, key=score)
     fixes = _fixes(study, best, culprits)
@@ -138,7 +135,17 @@ def _asked_for(study: Study, offers: list[tuple[Outcome, Outcome | None]]) -> li
 def _fixes(study: Study, best: Outcome, culprits: list[Culprit]) -> list[Fix]:
     graphs = source_graphs(study)
     fixes = [_of_cut(study, cut, next(g for g in graphs if g.unit == cut.unit), culprits) for cut in best.setting.cuts]
-    if others := tuple(part for part in best.setting.chosen if not isinstance(part, Cut)):
+    for match in matches_of(study, best.setting):
+        alone = next(
+            (o for o in study.outcomes.values() if [p.name for p in o.setting.chosen] == [match.rule.name]), None
+        )
+        kernels = [kernel.name for kernel in match.kernels]
+        fixes.append(
+            Fix(match.subject.entry.name, match.places, kernels, alone, kind=Rewrite.kind_of_fix, rewrite=match)
+        )
+    rest = [part for part in best.setting.chosen if not isinstance(part, Cut | Rewrite)]
+    for kind in dict.fromkeys(part.kind_of_fix for part in rest):
+        others = tuple(part for part in rest if part.kind_of_fix == kind)
         alone = next((o for o in study.outcomes.values() if o.setting.interventions == others), None)
         culprit = next((c for c in culprits if c.setting == best.name), None)
         hottest = max(graphs, key=lambda graph: sum((graph.program.times or {}).values()))
@@ -150,7 +157,14 @@ def _fixes(study: Study, best: Outcome, culprits: list[Culprit]) -> list[Fix]:
         library = libraries.most_common(1)[0][0] if libraries else None
         module = culprit.module if culprit else study.records(BASELINE)[0].name
         fixes.append(
-            Fix(module, culprit.source if culprit else [], culprit.kernels if culprit else [], alone, library=library)
+            Fix(
+                module,
+                culprit.source if culprit else [],
+                culprit.kernels if culprit else [],
+                alone,
+                library=library,
+                kind=kind,
+            )
         )
     return fixes
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import cast
 
 from hloprobe.commands.base import CommandResult, HottestLines
-from hloprobe.commands.fix import advice
+from hloprobe.commands.fix import advice, rewritten_lines
 from hloprobe.commands.fix.recommendation import Fix, Recommendation, recommend
 from hloprobe.commands.paragraphs import culprit_paragraph, finding_paragraphs, kernels_sentence, source_lines
 from hloprobe.commands.sweep import sentences, tables
@@ -17,12 +17,13 @@ from hloprobe.render.blocks import Answer, Code, NextStep, Paragraph
 from hloprobe.run.folder import write_whole
 from hloprobe.run.records import BASELINE
 from hloprobe.study import phrases
-from hloprobe.study.coverage import Coverage
 from hloprobe.study.cut_candidates import Candidate, candidates, reordered
+from hloprobe.study.near_the_limit import NEAR, products_near_the_limit
+from hloprobe.study.objectives import rough_speedup
 from hloprobe.study.rows import Row
 from hloprobe.study.study import Study
 from hloprobe.verdicts.statistics import Verdict
-from hloprobe.wording import change_range, count, some
+from hloprobe.wording import change, change_range, count, some
 
 _MAX_CANDIDATES = 5
 
@@ -102,6 +103,9 @@ class Result(CommandResult):
         own = next((culprit for culprit in culprits if culprit.setting == fix.outcome.name), None)
         places = [place for one in fix.fixes for place in one.source[:1]]
         problem = culprit_paragraph(study, own, with_cost=False) if own else source_lines(study, places)
+        if fix.rewrites:
+            cut_lines = source_lines(study, [one.source[0] for one in fix.fixes if one.cut])
+            problem = [*rewritten_lines.explanation(study, fix.rewrites), *cut_lines]
         body: list[Paragraph] = [
             [*problem, *advice.remedy(study, fix)],
             advice.edit(study, fix),
@@ -111,11 +115,6 @@ class Result(CommandResult):
         said = [f"The gain is {confidence}, with 95% confidence.", *map(phrases.evidence, filter(None, [own]))]
         said += [*advice.barriers_in_words(fix), _tried(study), *sentences.lesser_wins(self.summary)]
         body.append(advice.withdrawals(study, fix))
-        said += (
-            [f"{count(len(untried), 'setting')} had yet to run; --resume tries them."]
-            if (untried := self.summary.having(Coverage.NOT_RUN))
-            else []
-        )
         if self.patch:
             step = NextStep(
                 patch_files.apply_command(self.run, fix.patched_files, self.run.path / "fix.patch"), label="Apply"
@@ -127,8 +126,15 @@ class Result(CommandResult):
     def _without_a_fix(self) -> Answer:
         summary, study, hottest = self.summary, self.study, self.hottest_lines()
         lead = f"No patch. Nothing that was tried is confirmed to beat its {sentences.baseline_time(study)}."
+        if summary.breakdown and (share := products_near_the_limit(summary.breakdown.subjects).share) > 0.5:
+            lead = (
+                f"No patch. {share:.0%} of its {sentences.baseline_time(study)} is in matrix products that run within"
+                f" {NEAR}x of this device's limit, going by their flops."
+            )
         withdrawn = advice.withdrawals(study, None)
-        tried = f"{_tried(study)} {'' if withdrawn else sentences.bound(summary)}".strip()
+        best = max((rough_speedup(o) for o in study.outcomes.values() if o.log_ratios), default=None)
+        has_more_to_say = withdrawn or summary.unconfirmed_win or best is None
+        tried = _tried(study) + ("" if has_more_to_say else _best(best or 1, summary.options.min_effect))
         where: list[Paragraph] = [culprit_paragraph(study, culprit) for culprit in summary.culprits[:1]]
         where += finding_paragraphs(study, hottest.get("findings", ()))
         for line in (line for line in hottest.get("lines", [])[:1] if line["ms"]):
@@ -137,7 +143,7 @@ class Result(CommandResult):
             )
         step = (
             (withdrawn and self._report_to_xla())
-            or self.time_further()
+            or (summary.unconfirmed_win and self.step(self.name, "times it for longer", "--resume"))
             or self.step("profile", "shows where the time goes")
         )
         return Answer(lead, [[*withdrawn, *sentences.lesser_wins(summary), tried], *where[:1]], where[1:], step)
@@ -173,10 +179,17 @@ def _tried(study: Study) -> str:
     return f"Tried {some(counts, 5)}." if counts else "There was nothing to try."
 
 
+def _best(speedup: float, min_effect: float) -> str:
+    if speedup <= 1 + min_effect:
+        return f" The best gained under {min_effect:.0%}."
+    return f" The best looked {change(speedup)}, which its rounds could not tell from noise."
+
+
 def _fix_row(fix: Fix) -> Row:
     alone = fix.alone
     return {
-        "kind": "cut" if fix.cut else alone.setting.chosen[0].kind_of_fix if alone else "flag",
+        "kind": fix.kind,
+        "rewrite": fix.rewrite and fix.rewrite.rule.name,
         "module": fix.module,
         "source": fix.source,
         "kernels": fix.kernels,

@@ -1,5 +1,6 @@
 """The text of a report for XLA's maintainers."""
 
+from hloprobe.commands.fix.rewritten_lines import matches_of
 from hloprobe.commands.repro.slow_fusion import Reproducer
 from hloprobe.commands.repro.wrong_results import WrongResult
 from hloprobe.run.xla_flags import without_paths
@@ -16,6 +17,8 @@ def bug_report(study: Study, found: Reproducer) -> str:
         if found.setting.cuts
         else f"`{found.setting.name}`" + (" disabled" if found.setting.disabled else "")
     )
+    if rules := [match.rule for match in matches_of(study, found.setting)]:
+        change = some(list(dict.fromkeys(f"its {rule.subject} computed {rule.method}" for rule in rules)), 5)
     versions = environment.packages
     flags = without_paths(outcome.result.xla_flags if outcome.result else "")
     lines = [

@@ -103,16 +103,17 @@ def _choose(study: Study) -> Culprit:
     usable = [
         c
         for c in culprits(study)
-        if (s := study.run.setting(c.setting)).capture == 0 and (s.disabled or s.flags or s.cuts)
+        if (s := study.run.setting(c.setting)).capture == 0 and (s.disabled or s.flags or s.edits_the_module)
     ]
     if not usable:
         raise HloprobeError(
-            f"{study.run.path} has no measured culprit that a pass, flag or cut exposes."
+            f"{study.run.path} has no measured culprit that a pass, flag, cut or rewrite exposes."
             " Run `hloprobe sweep` or `fix` first."
         )
     same = [c for c in usable if c.overlaps(usable[0])]
     return min(
-        same, key=lambda c: (c.outputs_differ, bool(study.run.setting(c.setting).cuts), not _disables_fusion(study, c))
+        same,
+        key=lambda c: (c.outputs_differ, study.run.setting(c.setting).edits_the_module, not _disables_fusion(study, c)),
     )
 
 
@@ -131,10 +132,16 @@ def _run(
     files, size = {}, 0
     for name, source in [
         ("module.hlo", BASELINE),
-        *([("module-with-barrier.hlo", setting.name)] if setting.cuts else []),
+        *(
+            [(f"module-{'rewritten' if setting.recipe.rewrites else 'with-barrier'}.hlo", setting.name)]
+            if setting.edits_the_module
+            else []
+        ),
     ]:
         program = _unoptimized(study, source, culprit)
-        chosen = [i for i in program.module.entry.instructions if program.tag(i) in tags and i.opcode != "constant"]
+        # A rewritten module has its calls inlined, so its tags start with theirs.
+        steps = (i for i in program.module.entry.instructions if i.opcode != "constant")
+        chosen = [i for i in steps if program.tag(i).partition("/")[0] in tags]
         module = slicing.sliced(program.module, chosen)
         files[name], size = slicing.anonymous_text(module), size or module.instruction_count
     options = {"xla_disable_hlo_passes": ",".join(setting.disabled)} if setting.disabled else {}

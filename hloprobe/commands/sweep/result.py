@@ -14,10 +14,9 @@ from hloprobe.commands.paragraphs import (
 from hloprobe.commands.sweep import sentences, tables
 from hloprobe.commands.sweep.estimated import estimated
 from hloprobe.commands.sweep.output_changes import output_changes
-from hloprobe.interventions.base import AdviceContext
 from hloprobe.interventions.flag import Flag
 from hloprobe.interventions.passes import DisablePasses
-from hloprobe.patch.options import already_disabled, has_compiler_options
+from hloprobe.patch.options import advice_context
 from hloprobe.render.blocks import Answer, Code, NextStep, Paragraph, from_lines
 from hloprobe.run.records import BASELINE, Objective
 from hloprobe.study import phrases
@@ -131,7 +130,7 @@ class Result(CommandResult):
             return []
         if all(isinstance(part, DisablePasses | Flag) for part in setting.interventions):
             return ["This gives the measured gain:", Code(setting.recipe.flag_variables)]
-        context = AdviceContext(has_compiler_options(self.run), already_disabled(self.run))
+        context = advice_context(self.run)
         return from_lines(line for part in setting.interventions for line in part.advice(context))
 
     def _next_step(self) -> NextStep:

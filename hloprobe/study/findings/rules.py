@@ -22,6 +22,7 @@ from hloprobe.study.findings import carried, sharding, slow_kernels
 from hloprobe.study.findings import size as sizes
 from hloprobe.study.findings.finding import Finding, Resource, Subject, listed
 from hloprobe.study.findings.remedies import BY_FRAMEWORK
+from hloprobe.study.findings.rewritable import rewritable
 from hloprobe.study.findings.weights import is_contraction
 from hloprobe.wording import count, duration, size, some
 
@@ -201,6 +202,7 @@ RULES: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
     slow_kernels.sort_as_top_k,
     slow_kernels.slow_in_loop,
     slow_kernels.tiny_kernels,
+    rewritable,
     sharding.added_collective,
     sharding.lagging_device,
     sizes.unrolled_loop,

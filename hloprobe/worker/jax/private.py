@@ -1,4 +1,4 @@
-"""Every use of JAX's private APIs, and every difference between versions from 0.4.35 on."""
+"""Every use of JAX's private APIs but the compile hook, and every difference between versions from 0.4.35 on."""
 
 import contextlib
 import importlib
@@ -13,17 +13,19 @@ from unittest import mock
 
 import jax
 import numpy as np
-from jax._src import compiler, core, lib, monitoring, pjit, sharding_impls, source_info_util, xla_bridge
+from jax._src import compiler, config, core, lib, monitoring, pjit, sharding_impls, source_info_util, xla_bridge
 from jax._src.interpreters import mlir, pxla
 from jax._src.lib import xla_client
 from jax._src.lib.mlir import ir
+from jax._src.lib.mlir.dialects import hlo
 
 from ..arrays import unaligned
 from ..protocol import Json, Refusal
 from ..stacks import stack
 from ..timeline import Invocation
+from .compile_hook import Hook
 
-__all__ = ["ir"]
+__all__ = ["hlo", "ir"]
 
 _LARGE_BYTES = 1 << 26
 _LOADS = hasattr(compiler, "backend_compile_and_load")
@@ -49,11 +51,9 @@ class JitCall(NamedTuple):
 
 @contextlib.contextmanager
 def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
-    compile_, call = compiler.compile_or_get_cached, pxla.ExecuteReplicated.__call__
+    call = pxla.ExecuteReplicated.__call__
 
-    def compile_hook(*args: Any, **keywords: Any) -> Any:
-        given = inspect.signature(compile_).bind(*args, **keywords).arguments  # Versions differ in their order.
-
+    def compile_hook(given: dict[str, Any], compile_: Callable[..., Any]) -> Any:
         def proceed(module: Any, callbacks: Sequence[Any]) -> Any:
             return compile_(**given | {"computation": module, "host_callbacks": callbacks})
 
@@ -74,7 +74,7 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
         return on_call(self.xla_executable, flat, kept, proceed)
 
     with (
-        mock.patch.object(compiler, "compile_or_get_cached", compile_hook),
+        contextlib.closing(Hook(compile_hook, is_innermost=True)),
         mock.patch.object(pxla.ExecuteReplicated, "__call__", call_hook),
         # Later calls would otherwise stay in C++, out of the hook's sight.
         mock.patch.object(pjit, "_get_fastpath_data", lambda *a, **k: None),
@@ -138,6 +138,17 @@ def jit_call() -> JitCall | None:
     return JitCall(*(local[name] for name in names)) if local.keys() >= set(names) else None
 
 
+def definition(call: JitCall) -> Any:
+    """Returns the user's function inside its wrappers."""
+    return inspect.unwrap(getattr(call.function, "func", call.function))
+
+
+def qualified_name(call: JitCall) -> str:
+    """Returns `train.Trainer.step` for a method in train.py."""
+    file = getattr(getattr(definition(call), "__code__", None), "co_filename", "")
+    return f"{Path(file).stem}.{getattr(definition(call), '__qualname__', '')}"
+
+
 def jit_keywords(call: JitCall) -> Json:
     """Returns what a `jit` around this one must repeat."""
     return {name: list(value) for name in ("static_argnums", "donate_argnums") if (value := getattr(call.info, name))}
@@ -154,7 +165,7 @@ def invocation(call: JitCall) -> Invocation:
         else:
             leaves = jax.tree_util.tree_leaves_with_path(value)
             arguments |= {name + jax.tree_util.keystr(path): _type_of(leaf) for path, leaf in leaves}
-    inner = inspect.unwrap(getattr(function, "func", function))
+    inner = definition(call)
     code = getattr(inner, "__code__", None)
     file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
     is_jaxs = file.startswith(str(Path(jax.__file__).parent) + "/")
@@ -165,6 +176,18 @@ def _type_of(leaf: Any) -> str:
     if not hasattr(leaf, "shape"):
         return f"a Python {type(leaf).__name__}"
     return f"{'weakly typed ' if getattr(leaf, 'weak_type', False) else ''}{leaf.dtype}{list(leaf.shape)}"
+
+
+@contextlib.contextmanager
+def default_tracing(has_64_bits: bool) -> Iterator[None]:
+    """Traces as JAX does by default, whatever the user has configured."""
+    with (
+        config.enable_x64(has_64_bits),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.disable_jit(False),
+    ):
+        yield
 
 
 def parse(program: str | bytes) -> Any:

@@ -45,6 +45,8 @@ class _Program:
     site: jits.Site | None = None
     arguments: list[str] = field(default_factory=list)  # For each parameter, the name of its argument.
     nested_functions: set[str] = field(default_factory=set)  # Shared by all the programs of a workload.
+    qualified_name: str = ""
+    namesakes: dict[object, str] = field(default_factory=dict)  # The qualified names of its name's functions, by code.
 
     def save(self, seen: Seen, folder: Path) -> Json:
         module = private.parse(self.bytecode)
@@ -68,7 +70,13 @@ class _Program:
             "callbacks": self.tape.save(folder / "inputs"),
             "jit": self.site and jits.described(self.site, seen.name, self.nested_functions),
             "spare_arguments": self.site.kept.spare if self.site else [],
+            "function": self._function(),
         }
+
+    def _function(self) -> str | None:
+        if len(self.namesakes) < 2 and not self.qualified_name.endswith("<lambda>"):
+            return None
+        return self.qualified_name if list(self.namesakes.values()).count(self.qualified_name) == 1 else ""
 
 
 class _Watcher:
@@ -78,6 +86,7 @@ class _Watcher:
         self._recorder, self._stop_at, self._names, self._source = recorder, stop_at, names, source
         self._known: dict[int, tuple[Any, Seen, _Program]] = {}
         self._nested_functions: set[str] = set()
+        self._namesakes: dict[str, dict[object, str]] = {}  # By module name.
         self._is_in_a_callback = False
         self.latest = {"tracing": 0.0, "lowering": 0.0}
 
@@ -172,6 +181,10 @@ class _Watcher:
         }
         self._nested_functions.update(functions_of(module))
         program = _Program(private.bytecode(module), details, tape, jits.site_of(call), [], self._nested_functions)
+        program.namesakes = self._namesakes.setdefault(stablehlo.name_of(module), {})
+        if call:
+            program.qualified_name = private.qualified_name(call)
+            program.namesakes[getattr(private.definition(call), "__code__", None)] = program.qualified_name
         if program.site and not self._stop_at:
             parameters = stablehlo.parameters(module)[stablehlo.token_count(module) :]
             program.arguments = [argument_of(parameter["name"]) for parameter in parameters]

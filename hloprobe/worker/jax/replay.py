@@ -14,7 +14,7 @@ from ..capture import Captured
 from ..messages import CompileCost
 from ..numerics.graph import Machine
 from ..protocol import Job, Json, Refusal, Unit
-from . import barriers, private, stablehlo
+from . import barriers, private, rewriting, stablehlo
 from .private import profiling
 from .record import environment, traced
 
@@ -22,6 +22,14 @@ __all__ = ["compile_units", "environment", "probes", "profiling"]
 
 
 def compile_units(job: Job) -> list[Unit]:
+    units = _compile_units(job)
+    for unit, cost in job.costs.items() if job.request.finds_rewrites else ():
+        with contextlib.suppress(Exception):  # A program that no rule can read is still worth measuring.
+            cost.rewrites = tuple(rewriting.matches(private.parse((job.folder / unit / "program.mlirbc").read_bytes())))
+    return units
+
+
+def _compile_units(job: Job) -> list[Unit]:
     jax.config.update("jax_enable_compilation_cache", False)
     target = job.manifest["source"].get("target")
     if job.manifest["live"] and not target:
@@ -147,7 +155,8 @@ def _edited(job: Job, unit: Json, module: Any, host: Sequence[Any] | None) -> An
     if host and (bound := job.request.bind.get(unit["id"])):
         stablehlo.bind(module, {tokens + number: np.array(host[number]) for number in bound})
     stablehlo.donate(module, [tokens + number for number in job.request.donate.get(unit["id"], [])])
-    return module
+    rewrites = job.request.rewrites.get(unit["id"])
+    return rewriting.rewritten(module, rewrites)[0] if rewrites else module
 
 
 def _measure_memory(executable: Any, cost: CompileCost) -> None:

@@ -119,6 +119,7 @@ def parameters(module: Any) -> list[Json]:
     ]
 
 
+@cache
 def array_type(written: str) -> tuple[str, list[int]] | None:
     """NumPy's name and the shape for `tensor<2x3xf32>`; None for tokens and dynamic shapes."""
     found = re.fullmatch(r"tensor<((?:\d+x)*)([a-z]\w*(?:<\w+>)?)>", written)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .private import ir
 
-_TAG = re.compile(r'loc\("(\w*_hp\d+)"')
+_TAG = re.compile(r'loc\("([\w/]*_hp\d+)"')
 
 
 def walk(outer: Any, names: dict[Any, str], parent: str = "") -> Iterator[tuple[Any, str]]:

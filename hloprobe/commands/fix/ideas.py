@@ -1,0 +1,105 @@
+"""What `fix` can try, each with the share of the time that it might save."""
+
+from collections import defaultdict
+
+from hloprobe import policy
+from hloprobe.interventions import DisablePasses, Donate, Flag, KeepMemory
+from hloprobe.program import cut_labels
+from hloprobe.race import cut_settings, plan
+from hloprobe.race.context import Context
+from hloprobe.race.cut_settings import Parts
+from hloprobe.race.search import LEAST_PROMISE, Ideas
+from hloprobe.run.arguments import donated_arguments
+from hloprobe.run.records import Setting
+from hloprobe.study import rewrites
+from hloprobe.study.cut_candidates import PLAIN_CUT_GAIN, against_waste, candidates, source_graphs
+from hloprobe.study.findings.carried import copied_arguments
+from hloprobe.study.findings.finding import Subject, subjects
+from hloprobe.study.near_the_limit import is_a_product, products_near_the_limit
+from hloprobe.study.opened_modules import open_baseline
+from hloprobe.study.study import Study
+from hloprobe.verdicts.outcomes import Outcome
+from hloprobe.worker.sampling import FAULT_SECONDS
+
+# Nothing says what a pass or flag will change. Those that a platform lists promise this; any other pass, barely enough.
+LIKELY_PROMISE, OTHER_PROMISE = 0.15, 1.5 * LEAST_PROMISE
+
+
+def everything(context: Context) -> Ideas:
+    """Needs the baseline's profile."""
+    run = context.run
+    modules = subjects(open_baseline(study := Study(run)), study)
+    products = sum(module.share(filter(is_a_product, module.kernels)) * module.part_of_the_time for module in modules)
+    if products > 0.5 and run.header.device_limits is None:
+        run.header.device_limits = context.executor.device_limits()
+        modules = subjects(open_baseline(study), study)
+    at_the_limit = products_near_the_limit(modules)
+    fixed = {parts: promise * (1 - at_the_limit.share) for parts, promise in passes_and_flags(context).items()}
+    fixed |= {Parts(candidate.cuts): candidate.promise for candidate in candidates(study)}
+    fixed |= _donation(study, modules) | dict.fromkeys(_named_flags(study), 1.0)
+    by_rule, named = defaultdict[str, float](float), rewrites.interventions(run)
+    for match in (match for module in modules for match in rewrites.matched(module)):
+        share = match.subject.share(set(match.kernels) - at_the_limit.kernels) * match.subject.part_of_the_time
+        by_rule[match.rule.name] += share * (PLAIN_CUT_GAIN if match.rule.is_general else 1)
+    fixed |= {Parts([named[name]]): promise for name, promise in by_rule.items()}
+
+    def ideas(leader: Outcome | None) -> dict[Parts, float]:
+        now = Study(run)
+        if leader is None:
+            return fixed | _keeping_memory(now, now.baseline)
+        left = against_waste(now, leader.timed_as or leader.name, source_graphs(now, leader.timed_as or leader.name))
+        return {Parts(cut.cuts): cut.promise for cut in left} | fixed | _keeping_memory(now, leader)
+
+    return ideas
+
+
+def asked_for(study: Study) -> list[Parts]:
+    """With --cut, only what the user named is tried."""
+    if not (labels := study.run.header.options.cuts):
+        return []
+    graphs = source_graphs(study)
+    return [Parts(cut_labels.resolve(graphs, written)) for written in labels] + _named_flags(study)
+
+
+def passes_and_flags(context: Context) -> dict[Parts, float]:
+    """Each pass that changes the program, and each known flag. One that this XLA lacks fails at once."""
+    platform = context.run.platform
+    changing = [setting.disabled[0] for setting in plan.ablations(context)]
+    likely = [Parts([DisablePasses((name,))]) for name in platform.likely_passes if name in changing]
+    likely += (Parts([Flag(known.flag)]) for known in platform.known_flags)
+    others = (Parts([DisablePasses((name,))]) for name in changing if name not in policy.NEEDED_FOR_CORRECTNESS)
+    return dict.fromkeys(likely, LIKELY_PROMISE) | {parts: OTHER_PROMISE for parts in others if parts not in likely}
+
+
+def _keeping_memory(study: Study, outcome: Outcome | None) -> dict[Parts, float]:
+    if not (outcome and outcome.faults and outcome.ms) or study.run.platform.has_own_memory:
+        return {}
+    return {Parts([KeepMemory()]): min(outcome.faults * FAULT_SECONDS / (outcome.ms / 1e3), 1.0)}
+
+
+def _donation(study: Study, modules: list[Subject]) -> dict[Parts, float]:
+    """Returns one idea, of all the arguments that are copied only to be updated."""
+    if study.run.captures[0].framework != "jax" or study.run.captures[0].is_torch:
+        return {}
+    is_a_script = study.run.header.source.is_a_script
+    wanted = {
+        (unit.id, argument): share
+        for module in modules
+        if (unit := module.unit)
+        for argument, copies in copied_arguments(module).items()
+        if (share := module.share(copies) * module.part_of_the_time) >= policy.FINDING_SHARE
+        if not is_a_script or argument in unit.spare_arguments
+    }
+    arguments = tuple(dict.fromkeys(argument for _, argument in wanted))
+    # A unit takes part only if it can spare each of them that it has.
+    units = (unit for unit in study.run.captures[0].units if any(unit.id == own for own, _ in wanted))
+    safe = tuple(
+        unit.id
+        for unit in units
+        if not is_a_script or set(donated_arguments(unit, Setting.of(Donate(arguments)))) <= set(unit.spare_arguments)
+    )
+    return {Parts([Donate(arguments, safe)]): sum(wanted.values())} if safe else {}
+
+
+def _named_flags(study: Study) -> list[Parts]:
+    return list(filter(None, map(cut_settings.parts_of, plan.named_flags(study.run))))

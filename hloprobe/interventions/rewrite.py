@@ -1,0 +1,36 @@
+import json
+from dataclasses import replace
+
+from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
+
+
+class Rewrite(Intervention, frozen=True, tag="rewrite"):
+    """Computes the ops that a rule of worker/rewrites matches in another way."""
+
+    only_changes_code, noun, kind_of_fix, reach = True, "rewrite", "rewrite", 1.5
+    rule: str
+    units: tuple[str, ...]
+    uses_barriers: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.rule
+
+    @property
+    def action(self) -> str:
+        return f"The rewrite `{self.rule}`"
+
+    @property
+    def remedy(self) -> str:
+        return ""  # The answer gives it beside the line that it changes.
+
+    @property
+    def needs_barriers(self) -> bool:
+        return self.uses_barriers
+
+    def apply(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, rewrites=recipe.rewrites + tuple((unit, self.rule) for unit in self.units))
+
+    def advice(self, audience: AdviceContext) -> list[str]:
+        call = f"hloprobe.compile_with({json.dumps(audience.function)}, rewrites={json.dumps(self.rule.split(','))})"
+        return ["Before the function's first call:", f"    {call}"]

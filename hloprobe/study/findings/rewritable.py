@@ -1,0 +1,20 @@
+"""The rule that names a rewrite for a hot kernel."""
+
+from collections.abc import Iterator
+
+from hloprobe.study.findings.finding import Finding, Subject
+from hloprobe.study.rewrites import matched
+
+# Many programs have ops that some rewrite matches, and a match is no fault. So only a large share is worth a mention.
+MIN_SHARE = 0.25
+
+
+def rewritable(subject: Subject) -> Iterator[Finding]:
+    """It needs a profile, so `lint` never fails on it."""
+    specific = (match for match in matched(subject) if not match.rule.is_general) if subject.program.times else ()
+    best = max(specific, key=lambda match: match.share, default=None)
+    if best and best.share >= MIN_SHARE:
+        rule = best.rule
+        message = f"This {rule.subject} can also be computed {rule.method}."
+        remedy = f"`hloprobe fix` measures the rewrite `{rule.name}`. It is untested here, and may be slower."
+        yield subject.finding("rewrite", message, best.places, remedy, f"--rewrite {rule.name}", best.kernels)

@@ -1,0 +1,73 @@
+"""The rewrites that match the baseline, each with the kernels that it would change."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from hloprobe.hlo import ops
+from hloprobe.hlo.kernels import Kernel
+from hloprobe.interventions import Rewrite
+from hloprobe.program.program import Program
+from hloprobe.run.measurements import Measurements
+from hloprobe.run.records import BASELINE
+from hloprobe.study.findings.finding import Subject
+from hloprobe.worker.messages import RewriteMatch
+
+
+@dataclass(frozen=True)
+class Matched:
+    """What one rewrite matches in one module."""
+
+    rule: RewriteMatch
+    subject: Subject
+    kernels: list[Kernel]
+
+    @property
+    def share(self) -> float:
+        """Of the whole workload's time."""
+        return self.subject.share(self.kernels) * self.subject.part_of_the_time
+
+    @property
+    def places(self) -> list[str]:
+        """The lines of the matched ops, those in the costliest kernels first."""
+        program, costs, tags = self.subject.program, Counter[str](), set(self.rule.ops)
+        for kernel in self.kernels:
+            paths = [path for path in _tags(program, kernel) if path.rpartition("/")[2] in tags]
+            for path in paths:
+                costs[self.subject.origins.of_tag(path).place] += self.subject.share([kernel]) / len(paths)  # type: ignore[assignment]
+        return [place for place, _ in costs.most_common() if place]
+
+    @property
+    def sentence(self) -> str:
+        is_measured = bool(self.subject.program.times)
+        is_library = self.subject.share(k for k in self.kernels if k.is_library) > self.subject.share(self.kernels) / 2
+        others = f", with {len(self.places) - 1} more like it," if self.places[1:] and not self.rule.is_general else ""
+        return (
+            f"This {self.rule.subject}{others} is in kernels that take {self.share:.0%} of the time"
+            f"{'' if is_measured else ', by an estimate'}{', in a library' if is_library else ''}."
+        )
+
+
+def interventions(run: Measurements) -> dict[str, Rewrite]:
+    """By name: each rewrite that matches, for the units that it matches."""
+    found: dict[str, Rewrite] = {}
+    for unit, rules in run.results[BASELINE].rewrites.items():
+        for rule in rules:
+            units = found[rule.name].units if rule.name in found else ()
+            found[rule.name] = Rewrite(rule.name, (*units, unit), rule.needs_barriers)
+    return found
+
+
+def matched(subject: Subject) -> list[Matched]:
+    rules = subject.study.run.results[BASELINE].rewrites.get(subject.entry.unit, ()) if subject.study else ()
+    tags = {k: {path.rpartition("/")[2] for path in _tags(subject.program, k)} for k in subject.kernels if rules}
+    found = []
+    for rule in rules:
+        own = set(rule.ops)
+        found.append(Matched(rule, subject, [kernel for kernel, held in tags.items() if not held.isdisjoint(own)]))
+    return found
+
+
+def _tags(program: Program, kernel: Kernel) -> set[str]:
+    """An op that a pass made, as those of a sum in several steps are, counts as its neighbours do."""
+    steps = (op for op in kernel.ops if op.opcode not in ops.FREE)
+    return {program.tag(op) or program.inferred_tags.get(op, "") for op in (kernel.instruction, *steps)}

@@ -1,0 +1,117 @@
+"""Reads the types and attributes of StableHLO ops, for the rewrites."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .private import ir
+from .stablehlo import array_type
+from .walking import block_of
+
+Shape = tuple[int, ...]
+Combine = Callable[[Any, Any], Any]
+
+ELEMENTWISE = frozenset(
+    """abs add and atan2 cbrt ceil clamp compare complex convert cosine count_leading_zeros divide exponential
+    exponential_minus_one floor fma imag is_finite log log_plus_one logistic maximum minimum multiply negate not or
+    popcnt power real reduce_precision remainder round_nearest_afz round_nearest_even rsqrt select shift_left
+    shift_right_arithmetic shift_right_logical sign sine sqrt subtract tan tanh xor
+    acos acosh asin asinh atan atanh cosh digamma erf erf_inv erfc lgamma sinh square""".split()  # noqa: SIM905
+)
+_COMBINERS = {
+    "add": jnp.add,
+    "multiply": jnp.multiply,
+    "maximum": lax.max,
+    "minimum": lax.min,
+    "and": lax.bitwise_and,
+    "or": lax.bitwise_or,
+}
+
+
+def kind(op: Any) -> str:
+    """Returns `add` for `stablehlo.add`, and an empty string for None."""
+    return "" if op is None else str(op.name.partition(".")[2])
+
+
+def shape(value: Any) -> Shape:
+    return tuple(ir.RankedTensorType(value.type).shape)
+
+
+def size(value: Any) -> int:
+    return math.prod(shape(value))
+
+
+def dtype(value: Any) -> Any:
+    described = array_type(str(value.type))
+    assert described, "rules see only ops on arrays"
+    return jnp.dtype(described[0])
+
+
+def is_float(value: Any) -> bool:
+    return bool(jnp.issubdtype(dtype(value), jnp.floating))
+
+
+def producer(value: Any) -> Any:
+    """Returns the op that makes a value, or None for a parameter."""
+    return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def integers(op: Any, name: str, default: Shape = ()) -> Shape:
+    return tuple(ir.DenseI64ArrayAttr(op.attributes[name])) if name in op.attributes else default
+
+
+def integer(op: Any, name: str) -> int:
+    return int(ir.IntegerAttr(op.attributes[name]).value)
+
+
+def padding(op: Any, rank: int) -> tuple[tuple[int, int], ...]:
+    """Returns how much goes before and after each axis of a window."""
+    flat = list(ir.DenseIntElementsAttr(op.attributes["padding"])) if "padding" in op.attributes else [0, 0] * rank
+    return tuple(zip(flat[::2], flat[1::2], strict=True))
+
+
+def only_step(op: Any, region: int = 0) -> Any:
+    """Returns the op of a body that is `return f(a, b)`, or None for any other body."""
+    block = op.regions[region].blocks[0]
+    *steps, last = (view.operation for view in block.operations)
+    is_plain = len(steps) == 1 and list(steps[0].operands) == list(block.arguments)
+    return steps[0] if is_plain and list(last.operands) == list(steps[0].results) else None
+
+
+def combiner(op: Any, region: int = 0) -> Combine | None:
+    """Returns the function by which a reduction or a scatter joins two elements, if it is a plain one."""
+    step = only_step(op, region)
+    if step is None or {dtype(value) for value in (op.operands[0], op.results[0], step.results[0])} != {
+        dtype(op.results[0])
+    }:
+        return None
+    return _COMBINERS.get(kind(step))
+
+
+def overwrites(scatter: Any) -> bool:
+    """Whether a scatter's body returns the update."""
+    block = block_of(scatter)
+    return len(block.operations) == 1 and list(block.operations[0].operands) == [block.arguments[1]]
+
+
+def widened(array: Any) -> Any:
+    """Returns a narrow float as float32, in which XLA adds up its own dots and sums."""
+    return array.astype(np.float32) if jnp.issubdtype(array.dtype, jnp.floating) and array.itemsize < 4 else array
+
+
+def pairwise(combine: Combine, terms: list[Any]) -> Any:
+    """Joins the terms as a balanced tree, which rounds less than a chain does."""
+    if len(terms) == 1:
+        return terms[0]
+    middle = len(terms) // 2
+    return combine(pairwise(combine, terms[:middle]), pairwise(combine, terms[middle:]))
+
+
+def strided(array: Any, starts: Shape, counts: Shape, steps: Shape) -> Any:
+    """Returns `counts` elements of each axis, from `starts` on and `steps` apart."""
+    limits = [start + (count - 1) * step + 1 for start, count, step in zip(starts, counts, steps, strict=True)]
+    return lax.slice(array, starts, limits, steps)

@@ -1,0 +1,99 @@
+"""Finds and applies rewrites in a StableHLO module."""
+
+import importlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..messages import RewriteMatch
+from ..rewrites import NAMES
+from . import private, splicing
+from .ops import kind
+from .private import ir
+from .stablehlo import array_type
+from .walking import main_of, tag_of
+
+# An op, and the call that rewrites it.
+Change = tuple[Any, Callable[[], None]]
+_WITH_BODIES = {"while", "case", "if", "manual_computation"}
+_PLACEMENTS = ("mhlo.sharding", "sdy.sharding")
+
+
+@dataclass(frozen=True)
+class Rule:
+    subject: str  # What it matches, as in "the *depthwise convolution* here".
+    method: str  # As in "the patch computes it *as shifted products*".
+    # Given the program's ops in order, yields its changes. Each may be applied before the next is asked for.
+    find: Callable[[list[Any]], Iterator[Change]]
+    caution: str = ""  # How results can differ, beyond rounding, on inputs that were not tried.
+    needs_barriers: bool = False
+    is_general: bool = False  # Whether it matches most programs, so that a match says little.
+
+
+class Replacement:
+    """Stands for `function(*inputs, **static)`, in plain JAX. Its results are cast to the op's types."""
+
+    def __init__(self, function: Callable[..., Any], inputs: Sequence[Any], **static: Any) -> None:
+        self.function, self.inputs, self.static = function, list(inputs), static
+
+
+def replacing(kinds: str, match: Callable[[Any], Replacement | None]) -> Callable[[list[Any]], Iterator[Change]]:
+    """Returns a `find` that offers `match` each op of these kinds, unless one of its arrays is empty."""
+
+    def find(ops: list[Any]) -> Iterator[Change]:
+        for op in ops:
+            if kind(op) in kinds.split() and not _has_an_empty_array(op) and (found := match(op)):
+                yield op, partial(splicing.replace, op, found.function, found.inputs, found.static)
+
+    return find
+
+
+def rule_named(name: str) -> Rule:
+    rule: Rule = importlib.import_module(f"..rewrites.{name.replace('-', '_')}", __package__).RULE
+    return rule
+
+
+def rewritten(module: Any, names: Collection[str]) -> tuple[Any, dict[str, int]]:
+    """Returns a rewritten copy of the module, and how many ops each rewrite changed."""
+    copy, counts = private.parse(private.bytecode(module)), {}
+    with copy.context, ir.Location.unknown():
+        splicing.inline_calls(copy)
+        for name in sorted(set(names), key=NAMES.index):
+            counts[name] = 0
+            for _, change in rule_named(name).find(list(_ops(main_of(copy)))):
+                change()
+                counts[name] += 1
+        copy.operation.verify()
+    return copy, counts
+
+
+def matches(module: Any) -> list[RewriteMatch]:
+    """Returns the ops of a tagged module that each rewrite would change. It inlines the module's calls."""
+    found = []
+    with module.context, ir.Location.unknown():
+        splicing.inline_calls(module)
+        ops = list(_ops(main_of(module)))
+        for name, rule in zip(NAMES, map(rule_named, NAMES), strict=True):
+            tags = dict.fromkeys((tag_of(op) or "").rpartition("/")[2] for op, _ in rule.find(ops))
+            traits = rule.subject, rule.method, rule.caution, rule.needs_barriers, rule.is_general
+            found += [RewriteMatch(name, tuple(filter(None, tags)), *traits)] if tags else []
+    return found
+
+
+def _ops(outer: Any) -> Iterator[Any]:
+    """Yields the ops on plain arrays, those inside loops and branches too. One that is placed on a device is left."""
+    for op in (view.operation for region in outer.regions for block in region.blocks for view in block.operations):
+        if kind(op) in _WITH_BODIES:
+            yield from _ops(op)
+        elif _is_plain(op):
+            yield op
+
+
+def _is_plain(op: Any) -> bool:
+    is_placed = any(name in op.attributes for name in _PLACEMENTS)
+    return len(op.results) > 0 and not is_placed and all(array_type(str(v.type)) for v in (*op.operands, *op.results))
+
+
+def _has_an_empty_array(op: Any) -> bool:
+    return any(0 in ir.RankedTensorType(value.type).shape for value in (*op.operands, *op.results))

@@ -1,0 +1,284 @@
+"""Each rewrite against the op that it replaces, on seeded random shapes, types and awkward values."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from hloprobe.worker.jax import private, rewriting
+from hloprobe.worker.rewrites import NAMES
+
+pytestmark = pytest.mark.jax
+
+FLOATS = ["float32", "bfloat16", "float64", "float16"]
+SEEDS = range(8)
+
+
+class Case:
+    """Draws a test's sizes and values. An odd seed adds NaNs and infinities; all have ties and zeros."""
+
+    def __init__(self, seed, types=FLOATS):
+        self.rng, self.is_finite = np.random.default_rng(seed), seed % 2 == 0
+        self.dtype = jnp.dtype(types[seed // 2 % len(types)])
+
+    def number(self, low, high):
+        return int(self.rng.integers(low, high + 1))
+
+    def numbers(self, low, high, count):
+        return tuple(self.number(low, high) for _ in range(count))
+
+    def choice(self, *options):
+        return options[self.number(0, len(options) - 1)]
+
+    def array(self, *shape, is_finite=False):
+        values = np.asarray(self.rng.integers(-4, 5, shape) / 2)
+        if not (self.is_finite or is_finite) and jnp.issubdtype(self.dtype, jnp.floating):
+            values.reshape(-1)[self.rng.integers(0, values.size, 3)] = np.nan, np.inf, -np.inf
+        return values.astype(self.dtype)
+
+
+def run(module, arrays):
+    devices = jax.devices()[:1]
+    executable = private.compile_module(module, private.make_options({}, devices), devices)
+    return [np.asarray(output) for output in private.execute(executable, [jax.device_put(a) for a in arrays])]
+
+
+def both(names, function, *arrays):
+    """Returns the outputs as written and as rewritten, and how many ops were rewritten."""
+    with private.default_tracing(has_64_bits=True):
+        module = private.parse(jax.jit(function, keep_unused=True).lower(*arrays).as_text())
+        rewritten, counts = rewriting.rewritten(module, names.split())
+        return run(module, arrays), run(rewritten, arrays), min(counts.values())
+
+
+def assert_same(names, function, *arrays, at_least=1):
+    wanted, actual, count = both(names, function, *arrays)
+    assert count >= at_least
+    for want, got in zip(wanted, actual, strict=True):
+        assert (want.dtype, want.shape) == (got.dtype, got.shape)
+        rounding = 16 * float(jnp.finfo(want.dtype).eps) if jnp.issubdtype(want.dtype, jnp.floating) else 0
+        want, got = want.astype(np.float64), got.astype(np.float64)
+        np.testing.assert_allclose(got, want, rtol=0, atol=rounding * np.abs(want[np.isfinite(want)]).max(initial=1))
+
+
+def convolution(case, groups, taps, sides):
+    """Returns a random convolution with both its gradients, and its arguments."""
+    rank = len(taps)
+    space = "HWD"[:rank]
+    layout = case.choice((f"N{space}C", f"{space}IO", f"N{space}C"), (f"NC{space}", f"OI{space}", f"C{space}N"))
+    lengths = {"N": 2, "C": groups * case.number(1, 2), "O": groups * case.number(1, 2)}
+    lengths["I"] = lengths["C"] // groups
+    image = case.array(*(lengths.get(axis) or sides[space.index(axis)] for axis in layout[0]))
+    kernel = case.array(*(lengths.get(axis) or taps[space.index(axis)] for axis in layout[1]), is_finite=True)
+    strides, dilation = case.numbers(1, 2, rank), case.numbers(1, 2, rank)
+    padding = [case.numbers(-1, 2, 2) for _ in taps]
+
+    def function(image, kernel):
+        def convolve(image, kernel):
+            return lax.conv_general_dilated(image, kernel, strides, padding, None, dilation, layout, groups)
+
+        result, gradients = jax.vjp(convolve, image, kernel)
+        return result, gradients((jnp.arange(result.size) % 3 + 1).reshape(result.shape).astype(result.dtype))
+
+    return function, image, kernel
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(("name", "groups"), [("depthwise-as-shifts", 3), ("convolution-as-dot", 1)])
+def test_a_convolution_and_its_gradients(name, groups, seed):
+    case = Case(seed)
+    rank = case.number(1, 2)
+    assert_same(name, *convolution(case, groups, case.numbers(1, 3, rank), case.numbers(8, 10, rank)), at_least=3)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_a_convolution_by_fft(seed):
+    case = Case(seed)
+    taps, sides = case.choice(((65,), (301,)), ((8, 9), (37, 41)))
+    assert_same("convolution-by-fft", *convolution(case, case.number(1, 2), taps, sides))
+
+
+def test_an_fft_spreads_a_nan_and_says_so():
+    signal = np.r_[np.nan, np.ones(299)].astype(np.float32)
+    [plain], [by_fft], _ = both("convolution-by-fft", lambda x: jnp.convolve(x, x[1:65], "valid"), signal)
+    assert np.isnan(plain).sum() == 1
+    assert np.isnan(by_fft).all()
+    assert "NaN" in rewriting.rule_named("convolution-by-fft").caution
+
+
+def pool(case, *operations):
+    rank = case.number(1, 3)
+    window, strides = (2, *case.numbers(1, 3, rank - 1)), case.numbers(1, 3, rank)
+    (start, combine), padding = case.choice(*operations), case.choice("SAME", "VALID")
+    array = case.array(*case.numbers(4, 7, rank))
+    return lambda x: lax.reduce_window(x, np.array(start, x.dtype), combine, window, strides, padding), array
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_pool(seed):
+    assert_same("pool-as-slices", *pool(Case(seed), (-np.inf, lax.max), (np.inf, lax.min), (0, lax.add)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_gradient_of_a_pool_goes_to_the_same_element_of_a_tie(seed):
+    pooled, array = pool(Case(seed), (-np.inf, lax.max), (np.inf, lax.min))
+
+    def gradient(x):
+        result, backward = jax.vjp(pooled, x)
+        return backward((jnp.arange(result.size) % 5).reshape(result.shape).astype(x.dtype))
+
+    assert_same("pool-gradient-as-comparisons", gradient, array)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_tiny_solves(seed):
+    case = Case(seed, ["float32", "float64"])
+    side, batch = case.number(1, 4), case.numbers(1, 3, case.number(0, 2))
+    general = case.rng.standard_normal((*batch, side, side)).astype(case.dtype)
+    definite = (general @ general.swapaxes(-1, -2) + side * np.eye(side)).astype(case.dtype)
+    keywords = {name: case.choice(True, False) for name in ("left_side", "lower", "transpose_a", "unit_diagonal")}
+    right = case.array(*batch, *((side, 2) if keywords["left_side"] else (2, side)), is_finite=True)
+
+    def function(general, definite, right):
+        solved = lax.linalg.triangular_solve(definite, right, **keywords)
+        return lax.linalg.cholesky(definite), lax.linalg.lu(general), solved
+
+    assert_same("tiny-solves-written-out", function, general, definite, right, at_least=3)
+
+
+def test_singular_and_indefinite_matrices_factor_as_in_lapack():
+    matrices = np.array([np.zeros((3, 3)), np.ones((3, 3)), -np.eye(3), np.diag([1, 0, 2]), np.eye(3)[::-1]], "f4")
+    assert_same("tiny-solves-written-out", lambda a: (lax.linalg.cholesky(a), lax.linalg.lu(a)), matrices, at_least=2)
+
+
+def test_a_nan_in_one_matrix_stays_in_that_matrix():
+    matrices = np.array([np.eye(3), np.eye(3)], "f4")
+    matrices[0, 1, 0] = np.nan
+    _, outputs, _ = both("tiny-solves-written-out", lambda a: (jnp.linalg.cholesky(a), jnp.linalg.inv(a)), matrices)
+    for output in outputs:
+        assert np.isnan(output[0]).any()
+        np.testing.assert_array_equal(output[1], np.eye(3))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_running_total(seed):
+    case = Case(seed, [*FLOATS, "int32"])
+    array, total = case.array(*case.numbers(2, 6, 3)), case.choice(lax.cumsum, lax.cumsum, lax.cummax, lax.cumprod)
+    axis, is_reversed = case.number(0, 2), case.choice(True, False)
+    assert_same("running-total-as-loop", lambda x: total(x, axis, is_reversed), array)
+
+
+def test_a_long_running_total_is_no_less_accurate():
+    values = np.random.default_rng(0).random(100_000, np.float32)
+    [tree], [loop], _ = both("running-total-as-loop", jnp.cumsum, values)
+    exact = np.cumsum(values, dtype=np.float64)
+    assert np.abs(loop - exact).max() <= np.abs(tree - exact).max()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_scatter_with_repeated_negative_and_stray_indices(seed):
+    case = Case(seed, [*FLOATS, "int32"])
+    method, array = case.choice("add", "max", "multiply", "set"), case.array(3, 5, 4)
+    rows = case.rng.permutation(7)[:6] if method == "set" else case.rng.integers(-5, 7, 6)
+    at = case.choice(np.s_[:, rows], np.s_[:, rows, rows % 4], np.s_[rows.reshape(2, 3) % 7])
+    updates = case.array(*jax.eval_shape(lambda x: x[at], array).shape)
+    assert_same("scatter-as-gather", lambda x, new: getattr(x.at[at], method)(new), array, updates)
+
+
+def test_a_scatter_whose_indices_are_an_input_is_left():
+    assert both("scatter-as-gather", lambda x, at: x.at[at].add(1), np.ones(4, "f4"), np.arange(2))[2] == 0
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_interior_padding(seed):
+    case = Case(seed)
+    widths = [(*case.numbers(-1, 3, 2), case.number(low, 3)) for low in (0, 1, 0)]
+    arrays = case.array(*case.numbers(3, 5, 3)), case.array(is_finite=True)
+    assert_same("interior-padding-as-concatenation", lambda x, filler: lax.pad(x, filler, widths), *arrays)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_sum_of_broadcast_products(seed):
+    case = Case(seed)
+    left, right, axes = case.choice(
+        ((32, 1, 16), (1, 17, 16), 2), ((8, 33, 32), (8, 1, 32), (2,)), ((16, 4, 1, 9), (16, 4, 16, 1), (0, 1))
+    )
+
+    def function(x, y):
+        return lax.reduce(x * y, np.zeros((), x.dtype), lax.add, np.atleast_1d(axes).tolist())
+
+    assert_same("sum-as-dot", function, case.array(*left), case.array(*right))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", ["tiny-dots-as-products", "tiny-dots-stored"])
+def test_a_tiny_dot(name, seed):
+    case = Case(seed)
+    formula = case.choice("bij,bjk->bik", "jbi,kjb->bik", "bijk,kj->bi", "ibj,jk->ibk")
+    lengths = {"b": 150, "i": 7, "j": case.number(2, 4), "k": case.number(1, 4)}
+    arrays = (case.array(*map(lengths.get, axes)) for axes in formula.partition("-")[0].split(","))
+    assert_same(name, lambda x, y: jnp.einsum(formula, x, y), *arrays)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_tiny_reduction(seed):
+    case = Case(seed, [*FLOATS, "int32", "bool"])
+    reduce, axes = case.choice(jnp.sum, jnp.prod, jnp.max, jnp.min, jnp.any), case.choice(0, 2, (0, 2), (1, 2))
+    assert_same("tiny-sums-as-slices", lambda x: reduce(x, axes), case.array(*case.numbers(2, 4, 3)))
+
+
+def test_a_narrow_float_is_added_up_in_float32():
+    values = np.array([256, *[1] * 15], jnp.bfloat16)
+    assert both("tiny-dots-as-products", lambda x: x @ jnp.ones_like(x), values)[1][0] == 272
+
+
+def random_program(case):
+    """Returns a chain of ops on a batch of small arrays, in which each value has several users."""
+    steps = [
+        lambda x: jnp.tanh(x) * x.sum(1, keepdims=True),
+        lambda x: jnp.where(x > 0, x, jnp.arange(x.shape[2], dtype=x.dtype)),
+        lambda x: jnp.concatenate([x[:, 1:], x[:, :1] * 2], 1),
+        lambda x: jnp.pad(x[::2], ((1, len(x) // 2 - 1), (0, 0), (0, 0))) + x,
+        lambda x: jnp.clip(x.reshape(len(x), -1) - 1, -2, 2).reshape(x.shape),
+        lambda x: x.reshape(-1, len(x)).reshape(x.shape) - x.max((0, 2))[:, None],
+        lambda x: x.swapaxes(1, 2).reshape(x.shape) / 2,
+    ]
+    chosen = [steps[number] for number in case.rng.permutation(len(steps))]
+
+    def function(x):
+        for step in chosen:
+            for _ in range(8):
+                x = jnp.maximum(-x, x / 2)
+            x = step(x)
+        return x, x[1:] - x[:-1]
+
+    return function
+
+
+@pytest.mark.parametrize("seed", SEEDS[:6])
+@pytest.mark.parametrize("name", ["small-axes-first", "batch-axis-last", "store-costly-values", "store-shared-values"])
+def test_a_whole_program(name, seed):
+    case = Case(seed, ["float32", "float64"])
+    assert_same(name, random_program(case), case.array(512, case.number(3, 4), case.number(3, 5)))
+
+
+def test_transposes_between_reordered_ops_cancel():
+    lowered = jax.jit(lambda x: jnp.sin(jnp.cos(x) + x[:, :1])).lower(np.ones((256, 3), "f4"))
+    module, _ = rewriting.rewritten(private.parse(lowered.as_text()), ["small-axes-first"])
+    assert "sine %" in str(module)
+    assert all("3x256" in line for line in str(module).splitlines() if "sine" in line or ".add" in line)
+
+
+def test_rewrites_reach_into_loops_branches_and_calls():
+    inner = jax.jit(lambda x: x + x.sum(1, keepdims=True))
+
+    def function(x):
+        return lax.fori_loop(0, 3, lambda n, x: lax.cond(n % 2, inner, lambda y: inner(-y), x), inner(x))
+
+    assert_same("tiny-sums-as-slices batch-axis-last", function, Case(0).array(64, 3), at_least=3)
+
+
+def test_all_rewrites_together_leave_an_empty_array_alone():
+    function = lambda x: (x.sum(0), x.sum(1), x.T @ x, jnp.cumsum(x, 1))  # noqa: E731
+    assert_same(" ".join(NAMES), function, np.ones((0, 3), "f4"), at_least=0)
