@@ -35,6 +35,7 @@ class Script:
     kernel_ms: dict[str, float] | None = None  # By default, the kernels share the call equally.
     compile_seconds: float = 1.0
     temp_bytes: int = 0
+    faults: float = 0.0
     fails: bool = False
     same_outputs: bool = True
     accuracy: Accuracy | None = None  # If they are not the same.
@@ -93,7 +94,7 @@ class FakeExecutor:
             device = [script.device_ms[turn % len(script.device_ms)] / 1e3] if script.device_ms else []
             self.rounds_of[setting.name] += 1
             self.clock += self.sample_seconds + CALLS_A_ROUND * seconds
-            calls, faults = [seconds] * CALLS_A_ROUND, [0.0] * CALLS_A_ROUND
+            calls, faults = [seconds] * CALLS_A_ROUND, [script.faults] * CALLS_A_ROUND
             round_.samples.append(Samples(setting.name, UNIT, "fake", calls, faults, device))
             if setting.name in profiled:
                 round_.profiles.append(

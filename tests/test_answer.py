@@ -90,7 +90,7 @@ def test_the_headline_agrees_with_the_table(entries, kind):
     candidates = [row for row in rows if row["verdict"] not in ("failed", "differs")]
     assert (found["max_gain"] is None) == (not candidates or any(row["max_gain"] is None for row in candidates))
     assert all(found["max_gain"] >= row["interval"][1] for row in candidates if found["max_gain"] and row["interval"])
-    if not best and any(row["status"] == "not-run" for row in candidates):
+    if kind == "sweep" and not best and any(row["status"] == "not-run" for row in candidates):
         assert found["next"].endswith("--resume")
     assert text.splitlines()[-1].startswith(f"Next:   {found['next']}   # ")
     if kind == "fix":

@@ -4,24 +4,27 @@ from dataclasses import replace
 
 import pytest
 from fake_executor import FakeExecutor, Script
-from scripted import around, finished, shown
+from scripted import around, context, finished, shown
 from support import kept_run
 
 from hloprobe import policy
 from hloprobe.commands.fix.strategy import fix
 from hloprobe.errors import HloprobeError
+from hloprobe.race import cut_settings, search
 from hloprobe.race.context import Context
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Options
 from hloprobe.study.culprits import culprits
 from hloprobe.study.study import Study
+from hloprobe.worker.messages import DeviceLimits, RewriteMatch
 
 CUT, WIDE = "cut trig_broadcast.py:13", "--xla_cpu_prefer_vector_width=512"
+OTHER = "ENTRY e { p = f32[SIZE] parameter(0)\n k = f32[SIZE] negate(p) }"
 
 
 def prepared(times, patch_keeps=1.0, compile_seconds=1.0, **options):
-    """`times` has a call's milliseconds by setting. The baseline takes 40, as does any other."""
+    """`times` has a call's milliseconds by setting. The baseline takes 40, and any other the least of its parts'."""
     old = RunFolder(kept_run("run-format-1"))
     [unit] = old.captures[0].units
     run = Measurements(replace(old.header, kind="fix", settings=[], options=Options(**options)), old.path)
@@ -31,12 +34,15 @@ def prepared(times, patch_keeps=1.0, compile_seconds=1.0, **options):
 
     def script_of(setting):
         original = run.setting(setting.patch_of or setting.name)
-        ms = times.get(original.name, 40.0)
-        recorded = CUT if original.cuts else "fusion" if original.disabled == ("fusion",) else "baseline"
-        hlo = old.dumped(recorded, unit.id).stage().path.read_text()
+        parts = {part.name for part in cut_settings.parts_of(original) or ()}
+        known = [
+            name for name in times if set(name.replace("cut ", "cut_").split()) <= {p.replace(" ", "_") for p in parts}
+        ]
+        name = original.name if original.name in times else min(known, key=times.get, default="baseline")
+        ms = times.get(name, 40.0)
         # Any other that has a time of its own must be another program.
-        hlo = None if original.name in times and original.name not in (CUT, "fusion") else hlo
-        hlo = old.dumped("baseline", unit.id).stage().path.read_text() if original.cuts and ms == 40 else hlo
+        hlo = old.dumped(name, unit.id).stage().path.read_text() if name in ("baseline", CUT, "fusion") else OTHER
+        hlo = hlo.replace("SIZE", str(2 + [*times, name].index(name)))
         ms /= patch_keeps if setting.is_patched else 1
         return Script(around(ms, 0.001), hlo=hlo, compile_seconds=compile_seconds)
 
@@ -105,10 +111,13 @@ def test_when_no_patch_runs_a_flag_is_still_advice_and_a_cut_is_not():
     assert "is not advised: a copy of the source with that edit cannot be used" in found["text"]
 
 
-def test_no_fix_comes_with_its_bound():
+def test_no_patch_says_what_was_tried():
     found = shown(searched({}))
-    assert (found["fixes"], found["max_gain"] < 1.05) == ([], True)
-    assert "\nTried 4 cuts, 7 passes, 3 flags. No setting can gain more than " in found["text"]
+    assert found["fixes"] == []
+    assert "\nTried 4 cuts, 3 flags, 4 passes. The best gained under 5%." in found["text"]
+    assert "--resume" not in found["text"]
+    assert "hloprobe fix" not in found["text"]
+    assert shown(searched({}, budget=3))["next"].endswith("--resume")
 
 
 def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
@@ -118,55 +127,89 @@ def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
     assert (found["patched_speedup"], made.executor.now() <= 70) == (pytest.approx(20, rel=0.01), True)
 
 
-def test_a_cut_of_which_the_estimate_expects_nothing_still_goes_before_most_passes(monkeypatch):
-    monkeypatch.setattr(candidate_order, "LIKELY_PROMISE", 100.0)
-    made = searched({CUT: 34.0})
-    tried = list(made.run.results)
-    assert tried.index(WIDE) < tried.index(CUT) < tried.index("layout-assignment")
-    assert shown(made)["speedup"] == pytest.approx(40 / 34, rel=0.01)
+def test_a_decisive_win_ends_the_search_and_a_budget_is_used_for_the_rest():
+    quick, thorough = (searched({CUT: 0.4}, budget=budget).run.results for budget in (None, 500))
+    assert len(quick) <= 3 + search.BATCH
+    assert "shape-canonicalizer" in thorough
+    assert len(thorough) > 2 * len(quick)
 
 
-def test_a_budget_that_is_nearly_spent_goes_to_the_patch_and_not_to_combinations():
-    made = prepared({CUT: 30.0, "algsimp": 32.0, WIDE: 32.0}, budget=100, compile_seconds=2.0)
-    time_ = made.executor.time
-
-    def slowly(settings, *rest):
-        if settings and len(made.run.rounds) == 3:
-            made.executor.clock = 75
-        return time_(settings, *rest)
-
-    made.executor.time = slowly
-    assert shown(finished(made, fix))["patched_speedup"] == pytest.approx(40 / 30, rel=0.01)
-    assert not any("algsimp" in name and name != "algsimp" for name in made.executor.compiled)
+def test_a_clear_loser_gets_one_round_and_no_second_chance():
+    made = searched({"algsimp": 30.0, "fusion": 80.0, "algsimp,fusion": 60.0})
+    assert made.executor.rounds_of["fusion"] == 1
+    assert "algsimp,fusion" not in made.run.results
 
 
-def test_a_search_that_is_stopped_keeps_what_it_has_confirmed():
-    made = prepared({CUT: 2.0})
-    compile_ = made.executor.compile
-
-    def stopped(settings, *rest):
-        if any(setting.flags for setting in settings):
-            raise KeyboardInterrupt
-        return compile_(settings, *rest)
-
-    made.executor.compile = stopped
-    with pytest.raises(KeyboardInterrupt):
-        fix(made)
-    found = shown(made)
-    assert (found["speedup"], found["patched_speedup"]) == (pytest.approx(20, rel=0.01), None)
-    assert "the edit was not measured" in found["text"]
+def test_two_that_gain_only_together_are_found_once_there_is_a_leader():
+    found = shown(searched({"algsimp": 36.0, WIDE: 40.1, f"algsimp {WIDE}": 20.0}))
+    assert found["speedup"] == pytest.approx(2, rel=0.01)
 
 
-def test_a_decisive_win_ends_the_search_and_resuming_tries_the_rest():
-    made = searched({CUT: 2.0})
-    assert "had yet to run; --resume" in shown(made)["verbose"]
-    assert "not run" not in shown(finished(made, fix))["summary"]
+def test_a_part_that_was_lucky_in_its_first_rounds_loses_the_final():
+    made = prepared({"algsimp": 30.0, WIDE: 37.0, f"algsimp {WIDE}": 29.9})
+    script_of = made.executor.script_of
+    lucky = Script((26.0,) * policy.MIN_ROUNDS + (30.0,) * 40)
+    made.executor.script_of = lambda setting: lucky if setting.name == f"algsimp {WIDE}" else script_of(setting)
+    found = shown(finished(made, fix))
+    assert (found["disabled"], found["flags"]) == (["algsimp"], [])
 
 
-def test_the_field_is_halved_after_each_round():
-    times = {"algsimp": 30.0, WIDE: 32.0, "fusion": 80.0}
-    rounds = searched(times).executor.rounds_of
-    assert (rounds["fusion"], rounds[WIDE]) == (1, 1 + policy.HALVINGS)
+def with_a_rewrite(times, **options):
+    made = prepared(times, **options)
+    tags = tuple(tag for tag, op in made.run.tags(0, "jit_fn").items() if op.op == "sine")
+    rule = RewriteMatch("sum-as-dot", tags, "sum of products", "as a dot", caution="It may spread a NaN.")
+    made.run.add_result(replace(made.run.results["baseline"], rewrites={"jit_fn": (rule,)}))
+    return shown(finished(made, fix))
+
+
+def test_a_rewrites_patch_is_one_call_and_needs_no_patched_copy():
+    found = with_a_rewrite({"sum-as-dot": 8.0})
+    assert [(fix["kind"], fix["rewrite"]) for fix in found["fixes"]] == [("rewrite", "sum-as-dot")]
+    assert found["patched_speedup"] is None
+    assert found["text"].splitlines()[:9] == [
+        "Patch: 5.00x faster (40.0 ms to 8.00 ms a call), with the same outputs.",
+        "",
+        "  trig_broadcast.py:13   gain = jnp.sin(gain * k) + jnp.cos(phase + k)",
+        "  This sum of products takes 100% of the time, with what is fused into it. The patch computes it as a dot.",
+        "",
+        '  + hloprobe.compile_with("fn", rewrites=["sum-as-dot"])',
+        "",
+        "It may spread a NaN.",
+        "The patched program needs hloprobe installed.",
+    ]
+
+
+@pytest.mark.parametrize("plain", [CUT, "algsimp"])
+def test_a_plain_edit_or_option_with_the_same_gain_is_preferred_to_a_rewrite(plain):
+    assert "compile_with" not in with_a_rewrite({"sum-as-dot": 8.0, plain: 8.05})["patch"]
+
+
+def test_a_pass_beside_a_rewrite_goes_in_the_same_call():
+    found = with_a_rewrite({"sum-as-dot": 20.0, "algsimp": 30.0, "algsimp sum-as-dot": 10.0})
+    assert '("fn", rewrites=["sum-as-dot"], options={"xla_disable_hlo_passes": "algsimp"})' in found["patch"]
+    assert "jax.jit" not in found["patch"]
+
+
+def test_malloc_is_tried_where_the_baseline_keeps_faulting():
+    made = prepared({"keep memory": 20.0})
+    script_of = made.executor.script_of
+    made.executor.script_of = lambda setting: replace(
+        script_of(setting), faults=0 if setting.recipe.keeps_memory else 9000
+    )
+    found = shown(finished(made, fix))
+    assert [fix["kind"] for fix in found["fixes"]] == ["variable"]
+    assert "mallopt" in found["patch"]
+    assert "keep memory" not in searched({"keep memory": 20.0}).run.results
+
+
+def test_products_near_the_devices_limit_end_the_search_early():
+    product = "ENTRY e { p = f32[1000,1000] parameter(0)\n k = f32[1000,1000] dot(p, p), "
+    product += "lhs_contracting_dims={1}, rhs_contracting_dims={0} }"
+    made = context(lambda _: Script((24.0,), hlo=product), "fix", passes=["algsimp", "cse"])
+    made.executor.limits = DeviceLimits(1e10, 1e11)
+    found = shown(finished(made, fix))
+    assert found["text"].startswith("No patch. 100% of its 24.0 ms a call is in matrix products that run within 1.5x")
+    assert list(made.run.results) == ["baseline"]
 
 
 def test_a_second_search_with_another_cut_measures_its_own_patch():

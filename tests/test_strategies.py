@@ -101,7 +101,7 @@ def test_a_budget_leaves_settings_out_says_so_and_a_resumed_run_finishes_them():
     found = shown(swept)
     assert [row["status"] for row in found["settings"]] == ["timed"] * 3 + ["not-run"] * 3
     assert (found["max_gain"], found["next"]) == (None, "hloprobe sweep run --resume")
-    assert "3 settings need more time. No other setting gains anything." in found["summary"]
+    assert "3 settings need more time. None of the other 3 gains anything." in found["summary"]
     assert swept.executor.now() < 20
     swept.run.header.options = Options()
     assert shown(finished(Context.of(swept.run, swept.executor)))["max_gain"] == 1

@@ -62,6 +62,7 @@ class Intervention(msgspec.Struct, frozen=True, tag_field="kind"):
     kind_of_fix: ClassVar[str] = "flag"
     # How much more of a program, or of its environment, it affects than a cut does. At equal gain, less is better.
     reach: ClassVar[float] = 0.5
+    is_its_own_patch: ClassVar[bool] = False  # Whether its patch runs the very code that its experiment does.
     preamble: ClassVar[str] = ""  # Code that its patch puts before the main file's imports.
 
     @property

@@ -7,7 +7,8 @@ from hloprobe.worker.malloc import KEEP_MEMORY
 class KeepMemory(Intervention, frozen=True, tag="keep-memory"):
     """Has malloc keep the memory that a call frees, so that the next call does not fault on each page again."""
 
-    noun, kind_of_fix, reach, preamble = "allocator setting", "variable", 1.5, KEEP_MEMORY
+    noun, kind_of_fix, reach = "allocator setting", "variable", 1.5
+    preamble, is_its_own_patch = KEEP_MEMORY, True
 
     @property
     def name(self) -> str:

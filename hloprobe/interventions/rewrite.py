@@ -7,7 +7,8 @@ from hloprobe.interventions.base import AdviceContext, Intervention, Recipe
 class Rewrite(Intervention, frozen=True, tag="rewrite"):
     """Computes the ops that a rule of worker/rewrites matches in another way."""
 
-    only_changes_code, noun, kind_of_fix, reach = True, "rewrite", "rewrite", 1.5
+    noun, kind_of_fix, reach = "rewrite", "rewrite", 1.5
+    only_changes_code = is_its_own_patch = True
     rule: str
     units: tuple[str, ...]
     uses_barriers: bool = False

@@ -91,8 +91,14 @@ class Program:
                 if not found[node] and node.opcode not in ("constant", "parameter", "tuple"):
                     near = (n for n in neighbours[node] if n.opcode not in ops.CONTROL_FLOW)
                     found[node] = next((found[n] for n in near if found[n]), "")
-                    if node.opcode in _CONTRACTIONS and neighbours is self.users and found[node]:
-                        found[node] = self._contraction_before(found[node], node) or found[node]
+                    if node.opcode in _CONTRACTIONS and neighbours is self.users:
+                        # Its only user may be a reshape that returns it.
+                        user = (
+                            found[node]
+                            or next(filter(None, map(self.tag, neighbours[node])), "")
+                            or self._returns.get("main", "")
+                        )
+                        found[node] = (user and self._contraction_before(user, node)) or found[node]
         return found
 
     def _contraction_before(self, tag: str, made: Instruction) -> str | None:

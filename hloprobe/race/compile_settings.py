@@ -36,9 +36,14 @@ def compile_promising(context: Context, settings: Sequence[Setting], share_of_bu
         race(context, [], context.any_faster)
     before, in_hlo = Study(run), {known.flag for known in run.platform.known_flags if known.shows_in_hlo}
 
+    def beyond_the_hlo(name: str) -> set[str]:
+        return {part.name for part in run.setting(name).interventions if not part.only_changes_code} - in_hlo
+
     def needs_code(result: Result) -> bool:
         setting = run.setting(result.setting)
-        is_same = result.is_same_program(run.results[BASELINE]) and in_hlo.issuperset(setting.flags)
+        known = list(run.results.values()) if setting.trial else [run.results[BASELINE]]
+        twins = (other.setting for other in known if other.has_code and result.is_same_program(other))
+        is_same = any(beyond_the_hlo(twin) == beyond_the_hlo(setting.name) for twin in twins)
         return not (is_same or bounded_share(before, result) is not None) or _skips_a_slow_pass(run, setting)
 
     _compile(context, [setting for setting in settings if setting.name not in run.results], share_of_budget, needs_code)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from hloprobe import policy
+from hloprobe.run.measurements import Measurements
 from hloprobe.study.objectives import rough_speedup
 from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.verdicts.statistics import Judgement, Verdict
@@ -111,6 +112,32 @@ class Leaders(Goal):
             for o in running
             if not o.log_ratios or rough_speedup(o) * (1 + ROUND_ERROR / len(o.log_ratios) ** 2) > bar
         ]
+
+
+@dataclass(frozen=True)
+class Final(Goal):
+    """Which of a few is best? Each gets the same number of new rounds, since their earlier ones chose them."""
+
+    rounds: dict[str, int]  # How many each is to have in the end.
+
+    @property
+    def needs_profiles(self) -> bool:
+        return False
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        return outcome.is_usable and len(outcome.log_ratios) < self.rounds[outcome.name]
+
+
+@dataclass(frozen=True)
+class Profiled(Goal):
+    """Where does each one's time go? One round says."""
+
+    run: Measurements
+    rounds_before: int
+
+    def is_open(self, outcome: Outcome, timing: Judgement, waited: float) -> bool:
+        has_one = any(p.setting == outcome.timed_as for round_ in self.run.rounds for p in round_.profiles)
+        return not has_one and len(self.run.rounds) == self.rounds_before
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 Each idea has a promise: the share of the time that it might save. The ideas that promise most are added to the best
 setting so far, a few at a time, and timed briefly. One that gained goes on with what it gained as its promise, and one
-that did not with a part of its old promise. At the end, the best setting loses each part that earns nothing. Nothing
-here is a verdict.
+that did not with a part of its old promise. At the end, the best setting is timed afresh against its rivals, and
+against itself less each part. Nothing here is a verdict.
 """
 
 import math
@@ -14,21 +14,22 @@ from hloprobe.race import cut_settings
 from hloprobe.race.compile_settings import compile_all, compile_promising
 from hloprobe.race.context import Context
 from hloprobe.race.cut_settings import Parts
-from hloprobe.race.goals import Leaders
+from hloprobe.race.goals import ROUND_ERROR, Final, Leaders
 from hloprobe.race.race import race
 from hloprobe.run.records import Objective
-from hloprobe.study.objectives import merit, rough_gain
+from hloprobe.study.objectives import merit, rough_gain, rough_speedup
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome, outcomes
 
 # Ideas are compiled and timed this many at a time. Fewer would spend the time on rounds, and more on poor ideas.
 BATCH = 6
-# An idea that did not gain keeps this much of its promise, since it may gain beside another.
-SECOND_CHANCE = 0.25
+FINALISTS, FINAL_ROUNDS = 3, 4
+# An idea that neither gained nor clearly lost keeps this much of its promise, since it may gain beside another.
+SECOND_CHANCE = 0.5
 # With no --budget, the search ends when no idea promises this share of the baseline's time.
 LEAST_PROMISE = 0.02
 
-# Given the best setting so far, if there is one, returns each idea's promise.
+# Given the best setting so far, if there is one, returns each idea's promise, as a share of the baseline's time.
 Ideas = Callable[[Outcome | None], dict[Parts, float]]
 
 
@@ -40,19 +41,23 @@ class Search:
         self._context, self._ideas, self._barrier_needs = context, ideas, Study(context.run).barrier_needs
         self._least_promise = 0.0 if context.budget.is_set else least_promise
         self._asked: set[Parts] = set()
+        self._finalists: set[str] = set()
         self._allowed = cut_settings.unlabelled(Parts().union(*ideas(None))) if only_ideas else None
         self._read_the_run()
 
     def run(self, deadline: float) -> bool:
         """Returns whether it tried all that was worth trying. However short the time, it tries one batch."""
+        self._finalists = set()
         batch = self._next_batch()
         while batch:
             self.try_(batch, deadline)
             batch = self._next_batch()
             if self._context.executor.now() >= deadline:
                 break
-        while smaller := [parts for parts in self._without_one() if self._is_new(parts)]:
+        if smaller := [parts for parts in self._without_one() if self._is_new(parts)]:
             self.try_(smaller, self._context.budget.deadline)
+        if self._context.options.objective is Objective.TIME:
+            self._hold_a_final()
         return not batch
 
     def try_(self, sets: Iterable[Parts], deadline: float) -> None:
@@ -70,12 +75,32 @@ class Search:
 
     def leaders(self) -> list[Outcome]:
         """Returns the settings that look better than the baseline, the best first, and one for each program."""
-        ahead = [(parts, outcome) for parts, outcome in self._tried.items() if self._has_gained(self._gains[parts])]
-        clear = (o for parts, o in ahead if not any(fewer < parts and _is_as_fast(other, o) for fewer, other in ahead))
+        ahead = [outcome for parts, outcome in self._tried.items() if self._has_gained(self._gains[parts])]
         by_program: dict[str, Outcome] = {}
-        for outcome in sorted(clear, key=lambda o: -merit(o.setting, self._gains[_key(o)], self._context.options)):
+        for outcome in sorted(ahead, key=self._rank, reverse=True):
             by_program.setdefault(outcome.timed_as or outcome.name, outcome)
         return list(by_program.values())
+
+    def _rank(self, outcome: Outcome) -> tuple[bool, float]:
+        is_a_finalist = outcome.name in self._finalists
+        gain = (
+            math.exp(statistics.fmean(outcome.log_ratios[-FINAL_ROUNDS:]))
+            if is_a_finalist
+            else self._gains[_key(outcome)]
+        )
+        return is_a_finalist, merit(outcome.setting, gain, self._context.options)
+
+    def _hold_a_final(self) -> None:
+        """Times the leaders afresh, beside the best one less each of its parts. A slight lead is often luck."""
+        leaders = self.leaders()[:FINALISTS]
+        smaller = (self._tried.get(cut_settings.unlabelled(parts)) for parts in self._without_one())
+        rivals = {o.timed_as: o for o in (*filter(None, smaller), *reversed(leaders)) if o.log_ratios}.values()
+        close = [o for o in rivals if rough_speedup(o) * (1 + ROUND_ERROR) > rough_speedup(leaders[0])]
+        if len(close) > 1:
+            goal = Final({outcome.name: len(outcome.log_ratios) + FINAL_ROUNDS for outcome in close})
+            race(self._context, [outcome.setting for outcome in close], goal)
+            self._finalists = {outcome.name for outcome in close}
+            self._read_the_run()
 
     def _read_the_run(self) -> None:
         run = self._context.run
@@ -98,10 +123,10 @@ class Search:
             if gains and self._has_gained(gains[-1]):
                 promise, gainers = 1 - 1 / gains[-1], gainers | idea
             elif gains:
-                promise *= (SECOND_CHANCE * min(max(gains), 1)) ** len(gains)
-            promises[best | idea] = max(promises.get(best | idea, 0), promise / lead)
+                promise *= SECOND_CHANCE ** len(gains) if max(gains) * (1 + ROUND_ERROR) > 1 else 0
+            promises[best | idea] = max(promises.get(best | idea, 0), min(promise, 1 / lead))
             # The best so far may be in its way.
-            promises.setdefault(idea, SECOND_CHANCE * promise / lead**2)
+            promises.setdefault(idea, SECOND_CHANCE**2 * min(promise, 1 / lead) / lead)
         promises[best | gainers] = 1 / lead
         due = (parts for parts, promise in promises.items() if promise > self._least_promise and self._is_new(parts))
         return sorted(due, key=lambda parts: -promises[parts])[:BATCH]
@@ -126,10 +151,3 @@ class Search:
 
 def _key(outcome: Outcome) -> Parts:
     return cut_settings.unlabelled(cut_settings.parts_of(outcome.setting) or Parts())
-
-
-def _is_as_fast(smaller: Outcome, larger: Outcome) -> bool:
-    """Whether the larger setting's lead is within the standard error of their rounds."""
-    series = [outcome.log_ratios for outcome in (smaller, larger) if len(outcome.log_ratios) > 1]
-    error = math.sqrt(sum(statistics.variance(ratios) / len(ratios) for ratios in series))
-    return bool(series) and math.log((larger.speedup or 1) / (smaller.speedup or 1)) < error

@@ -1,6 +1,7 @@
 """Draws an answer as plain text."""
 
 import re
+import textwrap
 
 from hloprobe.render.blocks import Answer, Block, Code, Paragraph, Patch, SourceLine, Table
 from hloprobe.render.text import indented, joined, table
@@ -40,6 +41,10 @@ def _lines(block: Block, verbose: bool) -> list[str]:
 def _abridged(patch: str) -> list[str]:
     """Returns the lines that change, without blank ones, imports and the bodies of new helpers."""
     short = re.sub(r"(?m)^(\+def .*:)\n(\+ +.*\n)+", r"\1 ...\n", patch)
-    changed = [line for line in short.splitlines() if re.match(r"[-+](?!-- a/|\+\+ b/|import |\s*$)", line)]
-    shown = [f"{line[0]} {line[1:].strip()}" for line in changed[:MAX_PATCH_LINES]]
+    changed: list[str] = []
+    for block in re.findall(r"(?m)(?:^[-+](?!-- a/|\+\+ b/).*\n)+", short):
+        lines = [line for line in block.splitlines() if not re.match(r".(import |\s*$)", line)]
+        code = textwrap.dedent("\n".join(line[1:] for line in lines)).splitlines()
+        changed += (f"{line[0]} {text}" for line, text in zip(lines, code, strict=True))
+    shown = changed[:MAX_PATCH_LINES]
     return shown + ([f"and {count(len(changed) - len(shown), 'more line')}"] if len(changed) > len(shown) else [])

@@ -95,6 +95,11 @@ class Setting:
         return bool(self.cuts or self.recipe.rewrites)
 
     @property
+    def is_its_own_patch(self) -> bool:
+        """Whether its patch only runs the code that the experiment ran, so that measuring one measures both."""
+        return all(part.is_its_own_patch for part in self.chosen)
+
+    @property
     def only_changes_code(self) -> bool:
         return all(intervention.only_changes_code for intervention in self.interventions)
 

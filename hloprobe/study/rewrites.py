@@ -1,7 +1,7 @@
 """The rewrites that match the baseline, each with the kernels that it would change."""
 
-from collections import Counter
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
@@ -10,6 +10,7 @@ from hloprobe.program.program import Program
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE
 from hloprobe.study.findings.finding import Subject
+from hloprobe.wording import count
 from hloprobe.worker.messages import RewriteMatch
 
 
@@ -29,22 +30,24 @@ class Matched:
     @property
     def places(self) -> list[str]:
         """The lines of the matched ops, those in the costliest kernels first."""
-        program, costs, tags = self.subject.program, Counter[str](), set(self.rule.ops)
+        program, costs, tags = self.subject.program, defaultdict[str, float](float), set(self.rule.ops)
         for kernel in self.kernels:
             paths = [path for path in _tags(program, kernel) if path.rpartition("/")[2] in tags]
             for path in paths:
-                costs[self.subject.origins.of_tag(path).place] += self.subject.share([kernel]) / len(paths)  # type: ignore[assignment]
-        return [place for place, _ in costs.most_common() if place]
+                costs[self.subject.origins.of_tag(path).place] += self.subject.share([kernel]) / len(paths)
+        return sorted(filter(None, costs), key=lambda place: -costs[place])
 
     @property
     def sentence(self) -> str:
-        is_measured = bool(self.subject.program.times)
-        is_library = self.subject.share(k for k in self.kernels if k.is_library) > self.subject.share(self.kernels) / 2
-        others = f", with {len(self.places) - 1} more like it," if self.places[1:] and not self.rule.is_general else ""
-        return (
-            f"This {self.rule.subject}{others} is in kernels that take {self.share:.0%} of the time"
-            f"{'' if is_measured else ', by an estimate'}{', in a library' if is_library else ''}."
-        )
+        """Says what the matched ops cost, and what a patch does with them."""
+        rule, subject = self.rule, self.subject
+        if rule.is_general:
+            return f"The patch computes {rule.subject} {rule.method}."
+        is_in_a_library = subject.share(k for k in self.kernels if k.is_library) > subject.share(self.kernels) / 2
+        others = f", with {count(len(self.places) - 1, 'line')} like it," if self.places[1:] else ""
+        where = "in a library" if is_in_a_library else "with what is fused into it"
+        cost = f"takes {self.share:.0%} of the time, {where}" if subject.program.times else "was not timed by itself"
+        return f"This {rule.subject}{others} {cost}. The patch computes it {rule.method}."
 
 
 def interventions(run: Measurements) -> dict[str, Rewrite]:
@@ -62,8 +65,17 @@ def matched(subject: Subject) -> list[Matched]:
     tags = {k: {path.rpartition("/")[2] for path in _tags(subject.program, k)} for k in subject.kernels if rules}
     found = []
     for rule in rules:
+        # Where XLA folds a transpose into an op, the kernel has the transpose's tag.
+        transposes = (tag for tag, op in subject.program.tags.items() if op.op == "transpose")
         own = set(rule.ops)
-        found.append(Matched(rule, subject, [kernel for kernel, held in tags.items() if not held.isdisjoint(own)]))
+        own |= {tag for tag in transposes if not own.isdisjoint(subject.program.tags[tag].operands)}
+        found.append(
+            Matched(
+                replace(rule, ops=tuple(own)),
+                subject,
+                [kernel for kernel, held in tags.items() if not held.isdisjoint(own)],
+            )
+        )
     return found
 
 

@@ -49,9 +49,7 @@ def caveats(study: Study, fix: Recommendation) -> list[Block]:
     setting = fix.outcome.setting
     said: list[Block] = [*rewritten_lines.cautions(fix.rewrites)]
     said += ["The patched program needs hloprobe installed."] if fix.patched_files and fix.rewrites else []
-    # The other kinds of patch run the code that the experiment ran.
-    is_an_edit = setting.cuts or setting.recipe.donated or not (fix.rewrites or setting.recipe.keeps_memory)
-    if fix.patched_files and fix.patched is None and is_an_edit:
+    if fix.patched_files and fix.patched is None and not setting.is_its_own_patch:
         how = " --rerun measures it, by running the script again." if study.run.header.source.is_a_script else ""
         said += [f"The gain is that of an experiment on the captured program; the edit was not measured.{how}"]
     if fix.patched and fix.patched.setting.disabled:  # Format 1 left the flags out of the patch.

@@ -1,28 +1,34 @@
 """What `fix` can try, each with the share of the time that it might save."""
 
 from collections import defaultdict
+from statistics import median
 
 from hloprobe import policy
+from hloprobe.hlo.kernels import Kernel
 from hloprobe.interventions import DisablePasses, Donate, Flag, KeepMemory
 from hloprobe.program import cut_labels
 from hloprobe.race import cut_settings, plan
 from hloprobe.race.context import Context
 from hloprobe.race.cut_settings import Parts
+from hloprobe.race.goals import Profiled
+from hloprobe.race.race import race
 from hloprobe.race.search import LEAST_PROMISE, Ideas
 from hloprobe.run.arguments import donated_arguments
-from hloprobe.run.records import Setting
+from hloprobe.run.records import BASELINE, Setting
 from hloprobe.study import rewrites
-from hloprobe.study.cut_candidates import PLAIN_CUT_GAIN, against_waste, candidates, source_graphs
+from hloprobe.study.cut_candidates import against_waste, candidates, source_graphs
 from hloprobe.study.findings.carried import copied_arguments
 from hloprobe.study.findings.finding import Subject, subjects
 from hloprobe.study.near_the_limit import is_a_product, products_near_the_limit
-from hloprobe.study.opened_modules import open_baseline
+from hloprobe.study.opened_modules import open_baseline, open_setting
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.worker.sampling import FAULT_SECONDS
 
 # Nothing says what a pass or flag will change. Those that a platform lists promise this; any other pass, barely enough.
-LIKELY_PROMISE, OTHER_PROMISE = 0.15, 1.5 * LEAST_PROMISE
+LIKELY_PROMISE, OTHER_PROMISE = 0.1, 1.5 * LEAST_PROMISE
+# A rewrite of the whole program touches most kernels, and saves about this share of their time when it wins.
+GENERAL_GAIN = 0.3
 
 
 def everything(context: Context) -> Ideas:
@@ -32,23 +38,24 @@ def everything(context: Context) -> Ideas:
     products = sum(module.share(filter(is_a_product, module.kernels)) * module.part_of_the_time for module in modules)
     if products > 0.5 and run.header.device_limits is None:
         run.header.device_limits = context.executor.device_limits()
-        modules = subjects(open_baseline(study), study)
-    at_the_limit = products_near_the_limit(modules)
-    fixed = {parts: promise * (1 - at_the_limit.share) for parts, promise in passes_and_flags(context).items()}
-    fixed |= {Parts(candidate.cuts): candidate.promise for candidate in candidates(study)}
+    fixed = {Parts(candidate.cuts): candidate.promise for candidate in candidates(study)}
     fixed |= _donation(study, modules) | dict.fromkeys(_named_flags(study), 1.0)
-    by_rule, named = defaultdict[str, float](float), rewrites.interventions(run)
-    for match in (match for module in modules for match in rewrites.matched(module)):
-        share = match.subject.share(set(match.kernels) - at_the_limit.kernels) * match.subject.part_of_the_time
-        by_rule[match.rule.name] += share * (PLAIN_CUT_GAIN if match.rule.is_general else 1)
-    fixed |= {Parts([named[name]]): promise for name, promise in by_rule.items()}
 
     def ideas(leader: Outcome | None) -> dict[Parts, float]:
-        now = Study(run)
-        if leader is None:
-            return fixed | _keeping_memory(now, now.baseline)
-        left = against_waste(now, leader.timed_as or leader.name, source_graphs(now, leader.timed_as or leader.name))
-        return {Parts(cut.cuts): cut.promise for cut in left} | fixed | _keeping_memory(now, leader)
+        """The leader's own profile says what is left to gain."""
+        race(context, [leader.setting] if leader else [], Profiled(run, len(run.rounds)))
+        now, name = Study(run), (leader and leader.timed_as) or BASELINE
+        modules = subjects(open_setting(now, name), now)
+        near_the_limit, time_left = products_near_the_limit(modules), 1 / ((leader and leader.speedup) or 1)
+        waste = against_waste(now, name, source_graphs(now, name))
+        found = {parts: promise * time_left for parts, promise in fixed.items()}
+        found |= {Parts(cut.cuts): cut.promise * time_left for cut in waste if leader}
+        unexplained = max(time_left - near_the_limit.share, 0)
+        # A rewrite can also let its neighbours fuse, so each is worth more than an unlisted pass.
+        by_rewrite = _rewrites(now, modules, near_the_limit.kernels)
+        found |= {parts: promise + OTHER_PROMISE * unexplained for parts, promise in by_rewrite.items()}
+        found |= {Parts([KeepMemory()]): _share_in_faults(now, name) * time_left}
+        return {parts: promise * unexplained for parts, promise in passes_and_flags(context).items()} | found
 
     return ideas
 
@@ -71,10 +78,19 @@ def passes_and_flags(context: Context) -> dict[Parts, float]:
     return dict.fromkeys(likely, LIKELY_PROMISE) | {parts: OTHER_PROMISE for parts in others if parts not in likely}
 
 
-def _keeping_memory(study: Study, outcome: Outcome | None) -> dict[Parts, float]:
-    if not (outcome and outcome.faults and outcome.ms) or study.run.platform.has_own_memory:
-        return {}
-    return {Parts([KeepMemory()]): min(outcome.faults * FAULT_SECONDS / (outcome.ms / 1e3), 1.0)}
+def _rewrites(study: Study, modules: list[Subject], near_the_limit: set[Kernel]) -> dict[Parts, float]:
+    promises, named = defaultdict[Parts, float](float), rewrites.interventions(study.run)
+    for match in (match for module in modules for match in rewrites.matched(module)):
+        share = match.subject.share(set(match.kernels) - near_the_limit) * match.subject.part_of_the_time
+        promises[Parts([named[match.rule.name]])] += share * (GENERAL_GAIN if match.rule.is_general else 1)
+    return promises
+
+
+def _share_in_faults(study: Study, setting: str) -> float:
+    """By the round with the most, since a program faults in some processes and not in others."""
+    taken = (samples for round_ in study.run.rounds for samples in round_.samples if samples.setting == setting)
+    shares = (median(samples.faults) * FAULT_SECONDS / median(samples.seconds) for samples in taken)
+    return 0.0 if study.run.platform.has_own_memory else min(max(shares, default=0.0), 1.0)
 
 
 def _donation(study: Study, modules: list[Subject]) -> dict[Parts, float]:

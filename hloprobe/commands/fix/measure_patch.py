@@ -29,7 +29,7 @@ def hand_over(context: Context, setting: Setting) -> float:
     run, study = context.run, Study(context.run)
     kind, setting = run.header.source.kind, _promoted(context, setting)
     may_run = kind == "function" or (kind == "script" and context.executor.may_rerun)
-    spellings = list(patches(study, setting)) if may_run else []
+    spellings = list(patches(study, setting)) if may_run and not setting.is_its_own_patch else []
     if spellings and (why := context.executor.why_not_patched()):
         run.note(why)
         spellings = []
@@ -51,7 +51,7 @@ def hand_over(context: Context, setting: Setting) -> float:
     if unlike:
         return _measured(context, setting, unlike)
     # With no patch, a flag is still advice, and so is a cut that no copy spoke against.
-    is_advice = not (setting.cuts and spellings) and confirm(context, setting)
+    is_advice = confirm(context, setting) and not (setting.cuts and spellings)
     return (outcomes(run)[setting.name].speedup or 0) if is_advice else 0.0
 
 

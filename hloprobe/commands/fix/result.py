@@ -17,6 +17,7 @@ from hloprobe.render.blocks import Answer, Code, NextStep, Paragraph
 from hloprobe.run.folder import write_whole
 from hloprobe.run.records import BASELINE
 from hloprobe.study import phrases
+from hloprobe.study.coverage import Coverage
 from hloprobe.study.cut_candidates import Candidate, candidates, reordered
 from hloprobe.study.near_the_limit import NEAR, products_near_the_limit
 from hloprobe.study.objectives import rough_speedup
@@ -112,7 +113,10 @@ class Result(CommandResult):
             advice.caveats(study, fix),
         ]
         confidence = change_range(fix.promised.speedup or 1, fix.promised.interval or (1, 1))
-        said = [f"The gain is {confidence}, with 95% confidence.", *map(phrases.evidence, filter(None, [own]))]
+        said = [
+            f"The gain is {confidence}, with 95% confidence.",
+            *([phrases.evidence(own)] if own and not fix.rewrites else []),
+        ]
         said += [*advice.barriers_in_words(fix), _tried(study), *sentences.lesser_wins(self.summary)]
         body.append(advice.withdrawals(study, fix))
         if self.patch:
@@ -136,14 +140,16 @@ class Result(CommandResult):
         has_more_to_say = withdrawn or summary.unconfirmed_win or best is None
         tried = _tried(study) + ("" if has_more_to_say else _best(best or 1, summary.options.min_effect))
         where: list[Paragraph] = [culprit_paragraph(study, culprit) for culprit in summary.culprits[:1]]
-        where += finding_paragraphs(study, hottest.get("findings", ()))
+        where += finding_paragraphs(study, [row for row in hottest.get("findings", ()) if not row["test"]])
         for line in (line for line in hottest.get("lines", [])[:1] if line["ms"]):
             where.append(
                 [*source_lines(study, [line["place"]]), f"This takes the most: {line['share']:.0%} of the time."]
             )
+        # A search with a budget tries every pass, unless the budget ends first.
+        was_cut_short = summary.unconfirmed_win or (summary.options.budget and summary.having(Coverage.NOT_RUN))
         step = (
             (withdrawn and self._report_to_xla())
-            or (summary.unconfirmed_win and self.step(self.name, "times it for longer", "--resume"))
+            or (was_cut_short and self.step(self.name, "goes on with the search", "--resume"))
             or self.step("profile", "shows where the time goes")
         )
         return Answer(lead, [[*withdrawn, *sentences.lesser_wins(summary), tried], *where[:1]], where[1:], step)

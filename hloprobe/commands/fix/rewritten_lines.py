@@ -25,12 +25,8 @@ def explanation(study: Study, matches: list[Matched]) -> list[Block]:
     """A rewrite of the whole program gets a line only where it is the first."""
     blocks: list[Block] = []
     for match in matches:
-        if match.rule.is_general and blocks:
-            blocks.append(f"It also computes {match.rule.subject} {match.rule.method}.")
-        else:
-            lines = source_lines(study, match.places, 1)
-            blocks += [line for line in lines if line not in blocks[-2:]]
-            blocks.append(f"{match.sentence} The patch computes it {match.rule.method}.")
+        lines = [] if match.rule.is_general and blocks else source_lines(study, match.places, 1)
+        blocks += [*(line for line in lines if line not in blocks[-2:]), match.sentence]
     return blocks
 
 

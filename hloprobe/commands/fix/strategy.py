@@ -14,7 +14,7 @@ from hloprobe.study.objectives import merit, rough_speedup
 from hloprobe.study.study import Study
 
 # With no --budget, the search gets this long, or this many of the baseline's compiles if that is longer.
-SECONDS, COMPILES = 35.0, 10
+SECONDS, COMPILES = 45.0, 10
 
 
 def fix(context: Context) -> None:
@@ -50,7 +50,7 @@ def _search(context: Context, search: Search) -> None:
 def _hand_over(context: Context, search: Search, kept: float) -> float:
     """Goes down the leaders until a patch holds that the next could not beat. Returns that patch's merit."""
     for leader in search.leaders()[: policy.MAX_PATCHES]:
-        if merit(leader.setting, rough_speedup(leader), context.options) > policy.PATCH_PRECISION * kept:
+        if merit(leader.setting, rough_speedup(leader), context.options) > policy.LARGE_GAIN * kept:
             gain = measure_patch.hand_over(context, leader.setting) if context.budget.left > 0 else 0
             kept = max(kept, merit(leader.setting, gain, context.options))
     return kept

@@ -11,7 +11,7 @@ from hloprobe.race.context import Context
 from hloprobe.race.cut_settings import Parts
 from hloprobe.race.goals import CompilesFaster, EachVerdict
 from hloprobe.race.race import race
-from hloprobe.race.search import SECOND_CHANCE, Search
+from hloprobe.race.search import Search
 from hloprobe.run.records import BASELINE, Objective, Setting
 from hloprobe.study.objectives import rough_gain
 from hloprobe.verdicts.outcomes import outcomes
@@ -30,7 +30,7 @@ def search(context: Context, singles: Sequence[Setting]) -> None:
     usable.sort(key=lambda setting: -rough_gain(run, now[setting.name], objective))
     promises = dict.fromkeys([*map(_parts, usable), *_woken_pairs(context, usable, combinable)], 1.0)
     for (first, one), (second, other) in itertools.combinations(enumerate(map(_parts, usable)), 2):
-        promises[one | other] = SECOND_CHANCE / (1 + first + second)
+        promises[one | other] = 1 / (2 + first + second)
     if not searching.run(_search_deadline(context)):
         run.note("The search ran out of time before it had tried every pair. A larger --budget goes further.")
     finalists = run.promote([leader.setting for leader in searching.leaders()[:1]])

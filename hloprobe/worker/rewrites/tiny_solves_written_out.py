@@ -86,7 +86,7 @@ def _where(condition: Any, yes: list[Any], no: list[Any]) -> list[Any]:
 
 
 RULE = Rule(
-    "linear algebra on tiny matrices",
+    "tiny factorization or solve",
     "with its arithmetic written out",
     replacing("custom_call", match),
     caution="For a matrix that is singular or not finite, NaNs and infinities may be in other places than LAPACK's.",
