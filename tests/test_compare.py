@@ -92,7 +92,7 @@ print(metric(np.arange(4.0)))
     ("edit", "outputs"),
     [
         (("x.sum()", "x.max()"), "but its outputs differ"),
-        (("print(", "jax.jit(lambda y: -y)(1.0)\nprint("), "with the same outputs from jit__lambda and jit_metric"),
+        (("print(", "jax.jit(lambda y: -y)(1.0)\nprint("), "with the same outputs from jit__lambda, jit_metric"),
     ],
     ids=["a cheap function changes", "a function is added"],
 )

@@ -164,7 +164,7 @@ def test_compare_says_so_when_the_two_sides_got_other_inputs():
     name = workload("fn = jnp.sin", "np.random.rand(9).astype('f'),")
     found = document("compare", name, "--python", sys.executable, "--python", sys.executable, "--min-effect", "100")
     assert [setting["verdict"] for setting in found["settings"]] == ["same"]
-    assert "were not compared, because the workload gave it other inputs" in found["warnings"][0]
+    assert f"were not compared, because `{sys.executable}` gave it other inputs" in found["warnings"][0]
 
 
 def test_what_is_missing_comes_with_its_install_command():

@@ -5,7 +5,7 @@ import os
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +33,7 @@ from hloprobe.run.records import Objective, Options
 _SHARED_ARGUMENTS = {
     "workload": "A function, or the path of a workload file, an HLO file, a SavedModel or an earlier run.",
     "args": "The function's arguments, as a tuple.",
+    "kwargs": "Its keyword arguments. Unless it is jitted, the integers, booleans and strings are static.",
     "script": 'A command to run once in place of a workload, such as ["python", "train.py"].',
     "cuts": 'Places for a barrier, such as "model.py:12".',
     "target": 'A device that is not here to compile for, such as "h100". Nothing is then timed.',
@@ -48,7 +49,7 @@ _SHARED_ARGUMENTS = {
     "rerun": "Whether a script may run more than once.",
     "progress": "Whether to print progress on standard error.",
 }
-_PASSED_ON = ("target", "output", "resume", "module", "inputs", "args")
+_PASSED_ON = ("target", "output", "resume", "module", "inputs", "args", "kwargs")
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
@@ -65,6 +66,7 @@ def profile(
     workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     script: Sequence[str] = (),
     trace: PathLike | None = None,
     target: str | None = None,
@@ -100,6 +102,7 @@ def sweep(
     workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     script: Sequence[str] = (),
     disable: Sequence[str] = (),
     flags: Sequence[str] = (),
@@ -158,9 +161,11 @@ def fix(
     workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     script: Sequence[str] = (),
     cuts: Sequence[str] = (),
     flags: Sequence[str] = (),
+    objective: str = "time",
     target: str | None = None,
     python: PathLike | None = None,
     module: str | None = None,
@@ -174,7 +179,7 @@ def fix(
     rerun: bool = False,
     progress: bool | Terminal = True,
 ) -> Run:
-    """Searches barriers, passes, flags and donations for speed, and writes the best as a patch.
+    """Searches edits, rewrites, barriers, passes and flags for speed or memory, and writes the best as a patch.
 
     With `cuts`, it tries only those. A script's patch is measured only with `rerun`.
 
@@ -183,8 +188,14 @@ def fix(
 
     Args:
         flags: XLA flags to try as well, even if they loosen arithmetic.
+        objective: What to save: "time", or "memory" at the peak.
     """
-    return _measured(_request("fix", locals()), progress)
+    keywords = locals() | {"objective": Objective.TIME, "saves_memory": objective == "memory"}
+    if objective not in ("time", "memory"):
+        raise HloprobeError(f"--objective is `{objective}`. Pick time or memory.")
+    if objective == "memory" and (cuts or flags):
+        raise HloprobeError("--cut and --flag are tried for speed. Leave them out with --objective memory.")
+    return _measured(_request("fix", keywords), progress)
 
 
 @_documented
@@ -192,6 +203,7 @@ def numerics(
     workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     script: Sequence[str] = (),
     taps: Sequence[str] = (),
     save: PathLike | None = None,
@@ -233,6 +245,7 @@ def compare(
     other: Given | Sequence[Any] = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     script: Sequence[str] = (),
     revisions: Sequence[str] = (),
     share: Sequence[str] = (),
@@ -291,7 +304,7 @@ def compare(
         names = names if names[0] != names[1] else [f"the first {names[0]}", f"the second {names[1]}"]
         request.source, request.other_source = request.source.replace(label=names[0]), second.replace(label=names[1])
         if callable(workload) and callable(other):
-            request.in_process = requests.capturing_here([workload, other], args or ())
+            request.in_process = requests.capturing_here([workload, other], args or (), kwargs)
     return _measured(request, progress)
 
 
@@ -300,6 +313,7 @@ def lint(
     workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     script: Sequence[str] = (),
     allow: PathLike | None = None,
     stage: str | None = None,
@@ -320,7 +334,7 @@ def lint(
     """
     if not (workload or script):
         raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
-    path, function = ("", (workload, args)) if callable(workload) else (os.fspath(workload or ""), None)
+    path, function = ("", (workload, args, kwargs)) if callable(workload) else (os.fspath(workload or ""), None)
     given = inspecting.Input(path, target, _text(python), module, script, function, rerun)
     return Findings(*collect.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
 
@@ -330,6 +344,7 @@ def check(
     workload: Given = None,
     args: Sequence[Any] | None = None,
     *,
+    kwargs: Mapping[str, Any] | None = None,
     against: PathLike | Run,
     script: Sequence[str] = (),
     max_slowdown: float | None = None,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hloprobe.api.runs import Run
-from hloprobe.api.views import Tables, findings_frame, frame
+from hloprobe.api.views import KERNEL_COLUMNS, Tables, findings_frame, frame
 from hloprobe.commands.profile import result as profile_result
 from hloprobe.driver.inspecting import Input
 from hloprobe.dump.folder import FINAL
@@ -21,7 +21,8 @@ from hloprobe.render.terminal import answer_lines
 from hloprobe.study.breakdown import Breakdown
 from hloprobe.study.opened_modules import add_profile
 from hloprobe.study.profile_rows import profile_record
-from hloprobe.study.rows import Row
+from hloprobe.study.rows import Row, costliest_first, kernel_row
+from hloprobe.study.study import source_line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,24 +38,37 @@ class Profile(Tables):
         hloprobe.profile("model.py").lines.head()
     """
 
-    _TABLES = ("lines", "scopes", "buffers", "findings")
+    _TABLES = ("lines", "scopes", "kernels", "buffers", "findings")
 
-    def __init__(self, document: Row, answer: Answer, run: Run | None = None, is_new: bool = False) -> None:
-        self._document, self._answer, self._is_new = document, answer, is_new
+    def __init__(
+        self, document: Row, answer: Answer, breakdown: Breakdown | None, run: Run | None = None, is_new: bool = False
+    ) -> None:
+        self._document, self._answer, self._breakdown, self._is_new = document, answer, breakdown, is_new
         self.run = run  # None for a dump.
 
     @classmethod
     def of_run(cls, run: Run, is_new: bool = False) -> Profile:
         if is_new:
-            return cls(run.to_dict(), run._result.answer, run, is_new)
+            return cls(run.to_dict(), run._result.answer, run._result.summary.breakdown, run, is_new)
         result, whole = profile_result.Result(run._result.summary), run._result.answer
         answer = result.answer()
         answer.notes = list(dict.fromkeys(whole.notes + result.warnings()))
-        return cls({"run": str(run.path), **result.record(), **_fields_of(answer)}, answer, run)
+        return cls(
+            {"run": str(run.path), **result.record(), **_fields_of(answer)}, answer, result.summary.breakdown, run
+        )
 
     @cached_property
     def lines(self) -> pd.DataFrame:
-        return frame(self._document.get("lines", ()), ("place", *_TIMES))
+        """The costliest first. `code` is the line's text, where the run holds it."""
+        study = self._breakdown.study if self._breakdown else None
+        lines = (line | {"code": source_line(study, line["place"])} for line in self._document.get("lines", ()))
+        return frame(lines, ("place", *_TIMES, "code"))
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        """The costliest of each module first, with times for one call."""
+        programs = [subject.program for subject in self._breakdown.subjects] if self._breakdown else []
+        return frame((kernel_row(p, kernel) for p in programs for kernel in costliest_first(p)), KERNEL_COLUMNS)
 
     @cached_property
     def scopes(self) -> pd.DataFrame:
@@ -126,7 +140,7 @@ def _profile_of(breakdown: Breakdown) -> Profile:
         NextStep(f"hloprobe show {shlex.quote(opened.label)}", "lists its kernels"),
     )
     modules = [entry.name for entry in opened.entries]
-    return Profile({**profile_record(breakdown), "modules": modules, **_fields_of(answer)}, answer)
+    return Profile({**profile_record(breakdown), "modules": modules, **_fields_of(answer)}, answer, breakdown)
 
 
 def _fields_of(answer: Answer) -> Row:

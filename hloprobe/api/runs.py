@@ -77,8 +77,8 @@ class Run(Tables):
 
     @property
     def patch(self) -> str | None:
-        """From `fix`, for `git apply`."""
-        return self._document.get("patch")
+        """From `fix`, or else from `numerics`, for `git apply`."""
+        return self._document.get("patch") or (self._document.get("safe_form") or {}).get("patch")
 
     @property
     def verdict(self) -> str | None:
@@ -89,7 +89,7 @@ class Run(Tables):
     def outputs(self) -> pd.DataFrame:
         """From `numerics`: each output's errors, the worst first."""
         errors = ("relative_error", "absolute_error", "compiled_against_float64", "reference_against_float64")
-        return frame(self._document.get("outputs", ()), ("name", "type", "differs", *errors))
+        return frame(self._document.get("outputs", ()), ("name", "type", "differs", *errors, "not_finite"))
 
     @property
     def taps(self) -> dict[str, Any]:

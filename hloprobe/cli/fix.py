@@ -16,6 +16,9 @@ def fix(
             "--flag", metavar="XLA_FLAG", help="Also try this flag, even if it loosens arithmetic. Repeatable."
         ),
     ] = None,
+    objective: Annotated[
+        str, typer.Option(metavar="WHAT", help="time; or memory, which also works for a program too large to run.")
+    ] = "time",
     target: shared.Target = None,
     python: shared.Python = None,
     module: shared.Module = None,
@@ -30,7 +33,7 @@ def fix(
     json: shared.Json = False,
     verbose: shared.Verbose = False,
 ) -> None:
-    """Search rewrites, cuts, passes and flags for speed, and write the best as a patch.
+    """Search edits, rewrites, cuts, passes and flags for speed or memory, and write the best as a patch.
 
     Given a sweep's run in place of a workload, it adds to that run, or to a copy in -o.
     With --cut, only those cuts are tried. Your files are never changed.

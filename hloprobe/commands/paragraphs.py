@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from hloprobe.render.blocks import Block, SourceLine, Table
+from hloprobe.patch import patch_files
+from hloprobe.render.blocks import Block, Patch, SourceLine, Table
 from hloprobe.render.text import clipped
+from hloprobe.run.measurements import Measurements
 from hloprobe.study.culprits import Culprit
 from hloprobe.study.phrases import Calls
 from hloprobe.study.profile_rows import cost_text
@@ -19,6 +21,11 @@ _MAX_PLACES, _CODE_WIDTH = 2, 100
 
 def source_lines(study: Study | None, places: Sequence[str], most: int = _MAX_PLACES) -> list[Block]:
     return [SourceLine(place, clipped(source_line(study, place), _CODE_WIDTH)) for place in places[:most]]
+
+
+def patch_block(run: Measurements, files: dict[str, str]) -> Patch:
+    """It is shown with one line of context. The file has git's usual three."""
+    return Patch(patch_files.patch(run, files, 1, is_shown=True).decode(), patch_files.patch(run, files))
 
 
 def culprit_paragraph(study: Study | None, culprit: Culprit, with_cost: bool = True) -> list[Block]:
@@ -49,8 +56,10 @@ def finding_paragraphs(study: Study | None, findings: Sequence[Row], workload: s
         also = [f"Also at {lines_text(places[1:], 6)}."] if places[1:] else []
         said = [first["message"], *also, *([f"That is {cost_text(first | {'cost': cost})}."] if cost else [])]
         where = source_lines(study, places, 1) or [SourceLine(some(first["kernels"]) or first["module"], "")]
-        test = [f"Test it: hloprobe sweep {workload} {first['test']}"] if first["test"] and workload else []
-        paragraphs.append([*where, f"{first['rule']}: {' '.join(said)}", f"Remedy: {first['remedy']}", *test])
+        command, _, options = (first["measured_by"] or "").partition(" ")
+        command, options = ("sweep", first["test"]) if first["test"] else (command, options)
+        test = [f"Test it: hloprobe {command} {workload} {options}".rstrip()] if command and workload else []
+        paragraphs.append([*where, f"{first['rule']}: {' '.join(said)}", f"Remedy, untested: {first['remedy']}", *test])
     return paragraphs
 
 

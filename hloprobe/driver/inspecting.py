@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -32,7 +32,8 @@ class Input:
     python: str | None = None
     module: str | None = None
     script: Sequence[str] = ()  # A command, in place of the path.
-    function: tuple[Callable[..., Any], Sequence[Any] | None] | None = None  # Likewise, with its arguments.
+    # Likewise, with its arguments and its keywords.
+    function: tuple[Callable[..., Any], Sequence[Any] | None, Mapping[str, Any] | None] | None = None
     may_rerun: bool = False
 
     @property
@@ -96,9 +97,9 @@ def inspected(
 
     options = Options(timeout=None if given.needs_compiling else _COMPILE_SECONDS)
     pythons = [given.python] if given.python else []
-    workload, args = given.function or (given.path, None)
+    workload, args, kwargs = given.function or (given.path, None, None)
     request = requests.request_for(
-        "passes", workload, given.script, options, pythons, given.target, module=given.module, args=args
+        "passes", workload, given.script, options, pythons, given.target, module=given.module, args=args, kwargs=kwargs
     )
     with open_run.compiled(replace(request, may_rerun=given.may_rerun), say) as executor:
         if reasons and executor.run.platform.logs_fusion_reasons:

@@ -79,7 +79,7 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
             command = COMMANDS[run.header.kind]
             with Workers(run, os.environ, allowed, request.may_rerun) as workers:
                 workers.purpose = {
-                    "accepts_shapes": command.accepts_shapes,
+                    "accepts_shapes": command.accepts_shapes or run.header.options.saves_memory,
                     "seeks_nan": command.seeks_nan,
                     "keeps_every_function": command.keeps_every_function,
                     "may_fail": command.seeks_nan or run.header.options.explain_outputs,
@@ -195,8 +195,8 @@ def resumed(path: Path, request: Request) -> RunFolder:
                 f"{file} has changed since {path} captured it."
                 " Start a new run, or give only the run to finish it as it was."
             )
-    if goes_on and "cuts" in command.own_options:  # An earlier --cut would limit this search.
-        given["cuts"] = request.options.cuts
+    if goes_on and "cuts" in command.own_options:  # An earlier --cut or --objective would limit this search.
+        given |= {"cuts": request.options.cuts, "saves_memory": request.options.saves_memory}
     header.options = dataclasses.replace(dataclasses.replace(header.options, budget=None), **given)
     header.earlier_kinds += [earlier.name] if goes_on and command is not earlier else []
     header.kind = command.name if goes_on else earlier.name

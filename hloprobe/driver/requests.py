@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,9 @@ def request_for(
     module: str | None = None,
     inputs: PathLike | None = None,
     args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
 ) -> Request:
+    args = () if args is None and kwargs else args
     folder, source, anew = None if output is None else Path(output), None, not resume
     if workload and script:
         raise HloprobeError(f"Give a workload or a script after `--`, not both: {workload} and {shlex.join(script)}.")
@@ -40,7 +42,9 @@ def request_for(
                 "A function cannot move to another interpreter. Put it in a workload file to use `python`."
             )
         source = of_function(kind, workload, args).replace(target=offline.named(target) if target else None)
-        return Request(kind, source, options, [], folder, resume, in_process=capturing_here([workload], args or ()))
+        return Request(
+            kind, source, options, [], folder, resume, in_process=capturing_here([workload], args or (), kwargs)
+        )
     if args is not None:
         raise HloprobeError(
             f'A workload file returns its own arguments. Call {kind}("model.py"), or {kind}(fn, (x, y)).'
@@ -73,7 +77,7 @@ def of_function(kind: str, function: Callable[..., Any], args: Sequence[Any] | N
 
 
 def capturing_here(
-    functions: list[Callable[..., Any]], args: Sequence[Any]
+    functions: list[Callable[..., Any]], args: Sequence[Any], kwargs: Mapping[str, Any] | None
 ) -> Callable[[dict[str, Any], Path], dict[str, Any]]:
     """A capture's folder is named by its number, which picks the function."""
 
@@ -81,7 +85,7 @@ def capturing_here(
         from hloprobe.worker import capture
 
         try:
-            return capture.capture_here(functions[int(folder.name)], tuple(args), described, folder)
+            return capture.capture_here(functions[int(folder.name)], tuple(args), dict(kwargs or {}), described, folder)
         except Refusal as refusal:
             raise HloprobeError(str(refusal)) from None
 

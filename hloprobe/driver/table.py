@@ -27,7 +27,9 @@ COMMANDS = {
     for command in (
         _measuring("profile", follows=("numerics",), compiles_only_once=True, accepts_shapes=True),
         _measuring("sweep", follows=("profile", "numerics")),
-        _measuring("fix", follows=("profile", "sweep", "fix", "numerics"), own_options=("cuts", "flags")),
+        _measuring(
+            "fix", follows=("profile", "sweep", "fix", "numerics"), own_options=("cuts", "flags", "saves_memory")
+        ),
         _measuring(
             "numerics",
             follows=("profile", "sweep", "fix", "numerics", "compare"),

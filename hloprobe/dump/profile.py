@@ -26,6 +26,7 @@ class KernelTimes:
     calls: int
     kernels: dict[str, float]
     unmatched: float  # Spent in ops that are not kernels of the module given.
+    runs: dict[str, float]  # How often each op ran in one call.
 
     @property
     def total(self) -> float:
@@ -150,7 +151,9 @@ def _by_device(events: list[Event], names: set[str], once: set[str], calls: int 
         times = {op: _per_call(values, count) for op, values in shares.items()}
         known = {op: seconds for op, seconds in times.items() if op in names}
         unmatched = sum(seconds for op, seconds in times.items() if op not in names)
-        found.append(KernelTimes(own[0].module, device, count, known, unmatched))
+        found.append(
+            KernelTimes(own[0].module, device, count, known, unmatched, {op: n / count for op, n in counts.items()})
+        )
     return found
 
 

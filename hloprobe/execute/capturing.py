@@ -99,7 +99,7 @@ def capture_patched(workers: Workers, files: dict[str, str]) -> int:
     if len(manifest["units"]) != len(ours):
         raise HloprobeError("The patched copy does not run the same programs.")
     for before, after in zip(ours, manifest["units"], strict=True):
-        after["calls"] = before["calls"]
+        after["calls"], after["in_script"] = before["calls"], before.get("in_script")
         # The same inputs, since a script's may be random, or come from a program that the patch has changed.
         if [p["type"] for p in before["parameters"]] == [p["type"] for p in after["parameters"]]:
             shutil.rmtree(inputs := folder / after["id"] / "inputs")
@@ -208,6 +208,7 @@ def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:
         op.built[0] for unit in run.captures[number].units for op in run.tags(number, unit.id).values() if op.built
     )
     files.update(unit.jit.file for unit in run.captures[number].units if unit.jit)
+    files.update(u.in_script.caller[0] for u in run.captures[number].units if u.in_script and u.in_script.caller)
     texts = {}
     for file in files:
         if not Frame(file, 0).in_library and (file.endswith((".py", ".pyw", ">")) or file == run.header.source.path):

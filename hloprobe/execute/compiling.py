@@ -174,6 +174,9 @@ def _check_outputs(
     if not (pairs := _comparable_units(run, setting)):
         worker.ask(messages.Call(setting.name), limits.call)  # It may still hang or crash.
         return None
+    if setting.mends_nans:
+        folder, tolerance = str(references.folder), run.header.options.tolerance
+        return worker.ask(messages.CheckOutputs(setting.name, folder, False, tolerance, pairs, True), limits.call)
     outputs = _judge_outputs(workers, references, worker, setting, references.folder, pairs)
     if run.header.source.is_a_script and setting.capture and not setting.is_patched:
         outputs = replace(outputs, programs=tuple(run.captures[0].units[number].name for number, _ in pairs))

@@ -13,7 +13,7 @@ from hloprobe.dump.profile import Trace, kernel_times, read_trace
 from hloprobe.errors import HloprobeError
 from hloprobe.execute.processes import OutOfTime, Worker, WorkerFailed
 from hloprobe.execute.workers import Workers
-from hloprobe.hlo.kernels import kernels
+from hloprobe.hlo.kernels import has_fixed_loops, kernels
 from hloprobe.run.folder import write_whole
 from hloprobe.run.records import Profile, Round, Setting
 from hloprobe.worker import messages
@@ -54,7 +54,12 @@ def trace(
     profiles = []
     for record, module in modules.items():
         times = kernel_times(traces[record.unit].events, module, calls) if record.unit in traces else []
-        on_devices = [Profile(setting.name, record.id, t.device, t.kernels, t.unmatched) for t in times]
+        # On a device one op may launch several kernels, so there its events are no count of its runs.
+        is_counted = not (has_fixed_loops(module) or run.platform.has_device_clock)
+        on_devices = [
+            Profile(setting.name, record.id, t.device, t.kernels, t.unmatched, t.runs if is_counted else {})
+            for t in times
+        ]
         profiles += on_devices or [Profile(setting.name, record.id, "", {}, 0.0)]
     return Traced(profiles, {unit: recorded.busy_seconds / calls for unit, recorded in traces.items()})
 

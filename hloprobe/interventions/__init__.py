@@ -9,6 +9,7 @@ from hloprobe.interventions.flag import Flag
 from hloprobe.interventions.keep_memory import KeepMemory
 from hloprobe.interventions.passes import DisablePasses
 from hloprobe.interventions.rewrite import Rewrite
+from hloprobe.interventions.source_edit import SourceEdit
 from hloprobe.interventions.threads import Threads
 from hloprobe.interventions.variable import Variable
 from hloprobe.interventions.without_xla import WithoutXla
@@ -26,6 +27,7 @@ AnyIntervention = (
     | WithoutXla
     | OtherCapture
     | PatchedSource
+    | SourceEdit
 )
 
 __all__ = [
@@ -42,6 +44,7 @@ __all__ = [
     "PatchedSource",
     "Recipe",
     "Rewrite",
+    "SourceEdit",
     "Threads",
     "Variable",
     "WithoutXla",

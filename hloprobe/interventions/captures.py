@@ -24,6 +24,7 @@ class PatchedSource(OtherCapture, frozen=True, tag="patched"):
     """Runs a copy of the workload with the repair applied."""
 
     of: str = ""  # The setting that the repair stands for.
+    mends_nans: bool = False  # Whether it is meant to give numbers where the baseline has none.
 
     @property
     def name(self) -> str:

@@ -24,7 +24,7 @@ class Donate(Intervention, frozen=True, tag="donate"):
 
     @property
     def remedy(self) -> str:
-        return f"{self.action} saves a copy. {self.caution}"
+        return f"{self.action} lets the call update in place. {self.caution}"
 
     def apply(self, recipe: Recipe) -> Recipe:
         return replace(recipe, donated=recipe.donated + self.arguments)

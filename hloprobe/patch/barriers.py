@@ -53,7 +53,9 @@ def inserts(edits: Iterable[Edit], sources: dict[str, str], is_torch: bool = Fal
     for edit in edits:
         tree = ast.parse(sources[edit.file])
         barrier, needed = (
-            ("xla_barrier", _defined(edit.file, tree, "xla_barrier", _FOR_TORCH)) if is_torch else _spelling(edit, tree)
+            ("xla_barrier", texts.defined(edit.file, tree, "xla_barrier", _FOR_TORCH))
+            if is_torch
+            else _spelling(edit, tree)
         )
         setup += needed
         if edit.before_line:
@@ -81,12 +83,4 @@ def _spelling(edit: Edit, tree: ast.Module) -> tuple[str, list[Insert]]:
     if is_plain:
         return f"{jax}.lax.optimization_barrier", needed
     name = f"{edit.direction or 'fusion'}_barrier"
-    return name, needed + _defined(edit.file, tree, name, _HELPERS[edit.direction].format(jax=jax))
-
-
-def _defined(file: str, tree: ast.Module, name: str, definition: str) -> list[Insert]:
-    if any(isinstance(node, ast.FunctionDef) and node.name == name for node in tree.body):
-        return []
-    code = (node for node in tree.body if node.lineno >= texts.import_line(tree) and node not in texts.imports(tree))
-    first = next((n for n in tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef)), None) or next(code)
-    return [Insert(file, texts.first_line(first), 0, definition + "\n\n")]
+    return name, needed + texts.defined(edit.file, tree, name, _HELPERS[edit.direction].format(jax=jax))

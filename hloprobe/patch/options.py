@@ -99,7 +99,7 @@ def _on_the_functions(
             keywords[unit.id]
         )
     if None not in sites:
-        yield [i for at, own in sites.items() if at for i in _with_keywords(at.file, trees[at.file], at.node, own)]
+        yield [i for at, own in sites.items() if at for i in with_keywords(at.file, trees[at.file], at.node, own)]
     elif main in trees and (name := run.header.source.name) and not units[0].overrides:
         repeated = {keyword: repr(numbers) for keyword, numbers in units[0].jit_keywords.items()}
         yield from filter(None, [_on_returns(main, trees[main], name, repeated | keywords[units[0].id])])
@@ -170,7 +170,8 @@ def _keywords_of(node: ast.expr) -> dict[str | None, ast.expr]:
     return {keyword.arg: keyword.value for keyword in node.keywords} if isinstance(node, ast.Call) else {}
 
 
-def _with_keywords(file: str, tree: ast.Module, node: ast.expr, keywords: dict[str, str]) -> list[Insert]:
+def with_keywords(file: str, tree: ast.Module, node: ast.expr, keywords: dict[str, str]) -> list[Insert]:
+    """Returns the inserts that give keywords, whose values are code, to a call or to a bare decorator."""
     if not isinstance(node, ast.Call):
         if partial := texts.known_as(tree, "functools.partial"):
             return texts.around(file, node, f"{partial}(", f", {_written(keywords)})")

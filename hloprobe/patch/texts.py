@@ -4,6 +4,7 @@ import ast
 import codecs
 import difflib
 import io
+import itertools
 import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ class Insert:
     line: int
     column: int  # In bytes, as `ast` counts.
     text: str
+    end: tuple[int, int] | None = None  # The line and column up to which it takes the place of the file's own text.
+
+
+def in_place_of(file: str, node: ast.expr, text: str) -> Insert:
+    return Insert(file, node.lineno, node.col_offset, text, (node.end_lineno or 0, node.end_col_offset or 0))
 
 
 def around(file: str, node: ast.expr, before: str, after: str) -> list[Insert]:
@@ -55,17 +61,32 @@ def imported(file: str, tree: ast.Module, module: str) -> tuple[str, list[Insert
     return (name, []) if name else (module, [Insert(file, import_line(tree), 0, f"import {module}\n")])
 
 
+def defined(file: str, tree: ast.Module, name: str, definition: str) -> list[Insert]:
+    """Returns the insert that defines a function before the file's own code, unless the file has it."""
+    if any(isinstance(node, ast.FunctionDef) and node.name == name for node in tree.body):
+        return []
+    code = (node for node in tree.body if node.lineno >= import_line(tree) and node not in imports(tree))
+    first = next((n for n in tree.body if isinstance(n, ast.FunctionDef | ast.ClassDef)), None) or next(code)
+    return [Insert(file, first_line(first), 0, definition + "\n\n")]
+
+
 def with_inserts(inserts: Iterable[Insert], sources: dict[str, str]) -> dict[str, str]:
-    """The new text of each edited file. Inserts at one place keep their order, and an import is added once."""
+    """Returns the new text of each edited file, or nothing if one insert is inside the text that another replaces.
+
+    Inserts at one place keep their order, and an import is added once.
+    """
     listed = list(inserts)
     listed = [i for n, i in enumerate(listed) if not (i.text.endswith("\n") and i in listed[:n])]
     texts = {}
     for file in dict.fromkeys(insert.file for insert in listed):
-        lines = [*sources[file].encode().splitlines(keepends=True), b""]
-        for insert in sorted((i for i in listed if i.file == file), key=lambda i: (i.line, i.column))[::-1]:
-            line = lines[insert.line - 1]
-            lines[insert.line - 1] = line[: insert.column] + insert.text.encode() + line[insert.column :]
-        texts[file] = b"".join(lines).decode()
+        old, new, done = sources[file].encode(), b"", 0
+        starts = [0, 0, *itertools.accumulate(map(len, old.splitlines(keepends=True)))]  # By line number.
+        for insert in sorted((i for i in listed if i.file == file), key=lambda i: (i.line, i.column, bool(i.end))):
+            if (start := starts[insert.line] + insert.column) < done:
+                return {}
+            new += old[done:start] + insert.text.encode()
+            done = starts[insert.end[0]] + insert.end[1] if insert.end else start
+        texts[file] = (new + old[done:]).decode()
     return texts
 
 

@@ -36,6 +36,7 @@ CARDS = {
     "v100": Card("NVIDIA V100 SXM2 32GB", (7, 0), 80, 64, 2048, 96, 1.53, 900, 6, 32),
 }
 TPUS = {"tpu:v4": "v4:2x2x1", "tpu:v5e": "v5e:2x2", "tpu:v5p": "v5p:2x2x1", "tpu:v6e": "v6e:2x2"}
+_TPU_GIB = {"v4": 32, "v5e": 16, "v5p": 95, "v6e": 32}  # Of one chip, from Google Cloud's page for each.
 _TPU_CHIPS, _MAX_CARDS = 4, 72
 # All that a target sets.
 VARIABLES = ("JAX_PLATFORMS", "JAX_NUM_CPU_DEVICES")
@@ -85,6 +86,14 @@ def named(target: str) -> dict[str, Any]:
     near = difflib.get_close_matches(name, known, 1)
     guess = f" Did you mean {near[0]}?" if near else ""
     raise HloprobeError(f"Unknown target `{target}`.{guess} Pick one of {', '.join(known)}, or give a GPU spec file.")
+
+
+def memory_bytes(target: dict[str, Any] | None) -> int | None:
+    """Returns the memory of one of a target's devices, where that is known."""
+    if target and target["platform"] == "tpu":
+        return _TPU_GIB.get(target["topology"].partition(":")[0], 0) << 30 or None
+    written = re.search(r"device_memory_size\s*:\s*(\d+)", target["spec"]) if target else None
+    return int(written[1]) if written else None
 
 
 def spec(card: Card, newer_fields: int = 0) -> str:

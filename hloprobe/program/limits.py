@@ -24,13 +24,18 @@ class Distance:
 
 
 def distances(program: Program, limits: DeviceLimits) -> list[Distance]:
-    """Without the kernels whose work the HLO does not give: those in loops of unknown length, and opaque calls."""
+    """Leaves out opaque calls, and the kernels of a loop whose length neither the HLO nor a trace gives."""
     counts_are_known, found = has_fixed_loops(program.module), []
     for kernel in program.kernels:
         seconds, steps = program.seconds(kernel), kernel.steps
-        is_known = counts_are_known or not any(step.in_loop for step in steps)
+        is_counted = steps == [kernel] and kernel.name in program.runs
+        is_known = counts_are_known or is_counted or not any(step.in_loop for step in steps)
         if seconds and is_known and kernel.instruction.opcode not in {"custom-call", *ops.COLLECTIVES}:
-            moved, flops = traffic(kernel) * kernel.runs, sum(step.flops * step.runs for step in steps)
+            runs = program.runs[kernel.name] if is_counted else kernel.runs
+            moved, flops = (
+                traffic(kernel) * runs,
+                sum(step.flops * step.runs for step in steps) * runs / max(kernel.runs, 1),
+            )
             moving, computing = moved / limits.bytes_per_second, flops / limits.flops_per_second
             rates = moved / seconds, flops / seconds
             found.append(Distance(kernel, seconds, max(moving, computing), *rates, moving >= computing))

@@ -1,6 +1,7 @@
 """What holds a program's memory, by XLA's buffer assignment. These are the compiler's counts, so nothing need run."""
 
 import itertools
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
@@ -28,6 +29,12 @@ class Buffer:
     shape: str
     origin: Origin  # Of its contents. For an argument, of its first reader.
     last_step: int | None = None
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """A tuple has none."""
+        array = re.match(r"\w+\[([\d,]+)\]", self.shape)
+        return tuple(map(int, array[1].split(","))) if array else ()
 
     @property
     def holder(self) -> str:

@@ -8,11 +8,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
-from hloprobe.hlo.module import Frame, Instruction
+from hloprobe.hlo.module import Computation, Frame, Instruction
 from hloprobe.program.blame import waste
 from hloprobe.program.program import Program, short_path
 
@@ -26,6 +27,9 @@ _PLUMBING = re.compile(
     r"|custom_(jvp|vjp|vmap)_call\w*|custom_lin|gradient_tape|(Stateful)?PartitionedCall\w*|.*->.*|aten::.*"
 )
 _LIBRARY = re.compile(r"-packages/(?!jax/|tensorflow/|torch/|torchax/)(.*)")
+_RANDOM = re.compile(
+    r"threefry|random_bits|jit\(_(uniform|normal\w*|bernoulli|randint|gumbel|gamma|truncated_normal)\)"
+)
 # Moving an element costs about this much of a simple op.
 _MOVE = 0.25
 
@@ -38,6 +42,7 @@ class Origin:
     is_backward: bool = False
     is_differentiated: bool = False
     library: str = ""  # Its line in a library other than the framework, if it was made in one.
+    is_random: bool = False  # Whether it is inside the framework's generator of random numbers.
 
 
 class Origins:
@@ -70,9 +75,17 @@ class Origins:
             cause = self._cause_of_move(step)
             for op, weight in self._weights(step).items():
                 origin = cause or self.of(op)
+                if not origin.place and step.computation in self._callers:
+                    origin = self.of(self._callers[step.computation])
                 weights[origin] = weights.get(origin, 0.0) + weight * step.runs
         total = sum(weights.values())
         return {origin: w / total for origin, w in weights.items()} if total else {self.of(kernel.instruction): 1.0}
+
+    @cached_property
+    def _callers(self) -> dict[Computation, Instruction]:
+        """The loop or the `cond` of each body and branch, which has the line for what XLA adds there."""
+        steering = (node for node in self._program.flow.inputs if node.opcode in ("while", "conditional"))
+        return {callee: node for node in steering for callee in node.called}
 
     def _scopes(self, chain: list[SourceOp]) -> Iterator[str]:
         """Outermost first. Those inside a shard_map start afresh."""
@@ -125,6 +138,7 @@ class Origins:
         # What a checkpoint computes again counts as backward here, since that is when it runs.
         is_backward = "transpose(" in whole or "gradient_tape" in whole or "gradients/" in whole
         origin = Origin(place or "", stack, layer_path(scopes), is_backward, is_backward or "jvp(" in whole)
+        origin = replace(origin, is_random=True) if _RANDOM.search(whole) else origin
         return origin if is_a_line(origin.place) or not origin.scope else replace(origin, place=origin.scope)
 
 

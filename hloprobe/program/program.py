@@ -33,6 +33,7 @@ class Program:
     times: dict[str, float] | None = None  # Measured seconds a call, by kernel.
     directory: str = ""  # Files under it are named relative to it.
     lifts_invariants: bool = True  # As its platform has it.
+    runs: dict[str, float] = field(default_factory=dict)  # Measured, by kernel, where a loop's length is unknown.
     _tag_of: dict[Instruction, str] = field(default_factory=dict, init=False)
     _span_of: dict[str, Span | None] = field(default_factory=dict, init=False)
 

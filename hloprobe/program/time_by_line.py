@@ -1,6 +1,7 @@
 """A program's time, shared among the places that it comes from."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -18,10 +19,24 @@ _KINDS = {
     "convolution": {"convolution"},
     "matrix product": {"dot", "ragged-dot"},
     "sort": {"sort", "topk"},
-    "library call": {"custom-call", "fft", "cholesky", "triangular-solve"},
+    "linear algebra": {"cholesky", "triangular-solve"},
+    "FFT": {"fft"},
+    "random numbers": {"rng", "rng-bit-generator"},
+    "library call": {"custom-call"},
     "reduction": {"reduce", "reduce-window", "select-and-scatter"},
     "gather or update": {"gather", "scatter", "dynamic-update-slice"},
 }
+# By the target of a custom call.
+_LIBRARY_KINDS = {
+    "linear algebra": r"lapack|blas_\w*trsm|solver|cholesky|triangularSolve|lu_pivots|Eigh|Qr",
+    "matrix product": r"__cublas|onednn\$matmul",
+    "convolution": r"__cudnn\$conv|onednn\$conv",
+    "attention": r"__cudnn\$fmha",
+    "sort": r"(?i)sort|top_?k",
+    "random numbers": r"threefry",
+    "host callback": r"callback",
+}
+_CALLED = re.compile(r"(\w+)\.(__call__|call|forward)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +89,8 @@ def kind_of(kernel: Kernel) -> str:
     instruction, opcodes = kernel.instruction, {op.opcode for op in kernel.ops} - ops.FREE
     if instruction.opcode == "call":
         return "small loop"
-    if instruction.opcode == "custom-call" and ("__cublas" in kernel.kind or "__cudnn$conv" in kernel.kind):
-        return "matrix product" if "__cublas" in kernel.kind else "convolution"
+    if instruction.opcode == "custom-call":
+        return next((kind for kind, target in _LIBRARY_KINDS.items() if re.search(target, kernel.kind)), "library call")
     named = next((kind for kind, members in _KINDS.items() if opcodes & members), None)
     return named or ("copy or transpose" if opcodes <= ops.MOVING else "elementwise")
 
@@ -92,6 +107,17 @@ class Functions:
             tree = parsed(self._texts.get(frame.file))
             self._names[frame.file] = dict(_named_lines(tree, "")) if tree else {}
         return self._names[frame.file].get(frame.line, "")
+
+    def layer(self, origin: Origin) -> str:
+        """Returns the path of an op's layer, with numbered blocks as one: `Decoder/Block_*/Dense_0`.
+
+        Flax NNX and Equinox give no scope to the user's own modules, so there the classes on the stack name it.
+        """
+        parts = [part for part in origin.scope.split("/") if part]
+        if all(part.startswith("eqx.") for part in parts):
+            classes = (called[1] for frame in origin.stack if (called := _CALLED.fullmatch(self.name(frame))))
+            parts = [*dict.fromkeys(classes), *(part.rpartition(".")[2] for part in parts)]
+        return "/".join([*(re.sub(r"(?<=[_.])\d+$", "*", part) for part in parts[:-1]), *parts[-1:]])
 
 
 def _named_lines(outer: ast.AST, prefix: str) -> Iterable[tuple[int, str]]:

@@ -22,6 +22,7 @@ class Code:
 class Patch:
     text: str  # A unified diff, to read.
     data: bytes  # The same, to apply.
+    shows_helpers: bool = False  # Whether the functions that it adds are the point of it.
 
 
 @dataclass(frozen=True)

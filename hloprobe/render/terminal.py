@@ -34,13 +34,13 @@ def _lines(block: Block, verbose: bool) -> list[str]:
     if isinstance(block, Code):
         return indented(block.text, "    ")
     if isinstance(block, Patch):
-        return block.text.splitlines() if verbose else _abridged(block.text)
+        return block.text.splitlines() if verbose else _abridged(block)
     return [f"{block.place}   {block.code}"] if isinstance(block, SourceLine) else [block]
 
 
-def _abridged(patch: str) -> list[str]:
+def _abridged(patch: Patch) -> list[str]:
     """Returns the lines that change, without blank ones, imports and the bodies of new helpers."""
-    short = re.sub(r"(?m)^(\+def .*:)\n(\+ +.*\n)+", r"\1 ...\n", patch)
+    short = patch.text if patch.shows_helpers else re.sub(r"(?m)^(\+def .*:)\n(\+( +.*)?\n)+", r"\1 ...\n", patch.text)
     changed: list[str] = []
     for block in re.findall(r"(?m)(?:^[-+](?!-- a/|\+\+ b/).*\n)+", short):
         lines = [line for line in block.splitlines() if not re.match(r".(import |\s*$)", line)]

@@ -52,7 +52,7 @@ class Measurements:
     def unit_calls(self, setting: Setting) -> dict[str, int]:
         """How often one run of the workload calls each unit."""
         capture = self.captures.get(setting.capture)
-        return {unit.id: unit.calls for unit in capture.units} if capture else {}
+        return {unit.id: unit.weight for unit in capture.units} if capture else {}
 
     def dumped(self, setting: str, module: str) -> DumpedModule:
         """Every stage that was kept. Memory has only the last, which `optimized` reads."""

@@ -11,7 +11,16 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from hloprobe.dump.logs import PassRecord
-from hloprobe.interventions import AnyIntervention, Cut, DisablePasses, PatchedSource, Recipe, Variable, recipe_of
+from hloprobe.interventions import (
+    AnyIntervention,
+    Cut,
+    DisablePasses,
+    PatchedSource,
+    Recipe,
+    SourceEdit,
+    Variable,
+    recipe_of,
+)
 from hloprobe.run.workload import Workload
 from hloprobe.worker.evidence import Examination, Taps
 from hloprobe.worker.messages import DeviceLimits, Outputs, RewriteMatch
@@ -59,6 +68,14 @@ class Setting:
     @property
     def cuts(self) -> tuple[Cut, ...]:
         return tuple(part for part in self.interventions if isinstance(part, Cut))
+
+    @property
+    def edits(self) -> tuple[SourceEdit, ...]:
+        return tuple(part for part in self.interventions if isinstance(part, SourceEdit))
+
+    @property
+    def mends_nans(self) -> bool:
+        return any(part.mends_nans for part in self.interventions if isinstance(part, PatchedSource))
 
     @property
     def capture(self) -> int:
@@ -132,6 +149,7 @@ class Options:
     tap_step: int | None = None
     tap_file: str | None = None
     rewrites: tuple[str, ...] = ()
+    saves_memory: bool = False  # What `fix` looks for. A sweep's objective stays beside it, for that sweep's answer.
 
     @property
     def names_settings(self) -> bool:
@@ -231,6 +249,29 @@ class Jit:
 
 
 @dataclass(frozen=True)
+class ScriptCalls:
+    """What a script's own calls of one program took."""
+
+    seconds: float  # All of them.
+    typical_seconds: float  # This and the next two are medians, for one call.
+    python_seconds: float  # From the end of one to the start of the next, outside XLA.
+    transfer_seconds: float
+    host_arguments: tuple[str, ...]  # Those that came as NumPy arrays.
+    caller: tuple[str, int] | None
+    library: str  # The one that the caller goes through.
+    typical_calls: int | None  # Where the calls differ in their work: how many typical ones take as long as all.
+
+
+@dataclass(frozen=True)
+class Growth:
+    """An output's largest magnitude, in each of the last calls before the first that was not finite."""
+
+    output: str
+    magnitudes: tuple[float, ...]
+    failing_call: int  # From 1.
+
+
+@dataclass(frozen=True)
 class Unit:
     """A captured program. JAX compiles it to one module; TensorFlow's auto-clustering, to several."""
 
@@ -247,9 +288,17 @@ class Unit:
     spare_arguments: tuple[str, ...] = ()  # For a script: those that it let go of at every call.
     # What tells its function from a script's others of that name. None if there are none, and empty if nothing does.
     function: str | None = None
+    callbacks: tuple[dict[str, Any], ...] = ()
+    in_script: ScriptCalls | None = None
+    growth: Growth | None = None
 
     def __post_init__(self) -> None:
         msgspec.convert(self.options.get("overrides", {}), dict[str, Any])
+
+    @property
+    def weight(self) -> int:
+        """How many replayed calls stand for all the workload's calls."""
+        return (self.in_script and self.in_script.typical_calls) or self.calls
 
     @property
     def overrides(self) -> list[tuple[str, Any]]:
@@ -379,6 +428,7 @@ class Profile:
     device: str
     kernels: dict[str, float]
     unmatched: float
+    runs: dict[str, float] = field(default_factory=dict)  # In one call, of the kernels in loops of unknown length.
 
 
 @dataclass

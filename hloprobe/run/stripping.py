@@ -16,7 +16,7 @@ _WRITTEN_ANEW = ("run.json", "capture.json", "result.json", "rounds", "sources.j
 def strip(path: Path, output: Path, with_source: bool) -> None:
     run = without_secrets(RunFolder(path), with_source)
     RunFolder.check_unused(output)
-    left_out = [*_DATA, *_WRITTEN_ANEW, run.undoing_path.name, *([] if with_source else ["fix.patch"])]
+    left_out = [*_DATA, *_WRITTEN_ANEW, run.undoing_path.name, *([] if with_source else ["*.patch"])]
     copy_run(path, output, left_out)
     for dump in output.glob("settings/*/hlo/*/*"):
         text = read_text(dump)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from hloprobe import policy
 from hloprobe.dump.logs import PassRecord
@@ -91,10 +91,12 @@ class Breakdown:
 
     @cached_property
     def by_kind(self) -> list[Total]:
-        kinds = {
-            kernel: time_by_line.kind_of(kernel) for subject in self.subjects for kernel in subject.program.kernels
-        }
-        return time_by_line.totals(self.pieces, lambda piece: kinds[piece.kernel])
+        kind_of = cache(time_by_line.kind_of)
+        return time_by_line.totals(self.pieces, lambda p: "random numbers" if p.origin.is_random else kind_of(p.kernel))
+
+    @cached_property
+    def by_layer(self) -> list[Total]:
+        return time_by_line.totals(self.pieces, lambda piece: self.functions.layer(piece.origin))
 
     @cached_property
     def distances(self) -> list[tuple[Subject, Distance]]:
@@ -129,6 +131,6 @@ class Breakdown:
     def findings(self) -> list[Finding]:
         """Worst first."""
         found = [finding for subject in self.subjects for finding in rules.findings(subject)]
-        found += script.recompiled(self.study.run) if self.study else []
+        found += script.findings(self.study) if self.study else []
         is_worth_it = (finding for finding in found if finding.share >= policy.FINDING_SHARE)
         return sorted(is_worth_it, key=lambda finding: -finding.share)

@@ -10,11 +10,13 @@ from hloprobe.worker.messages import TINY_CALL_SECONDS
 
 # At this spread between rounds, MAX_ROUNDS no longer show that a difference is within 5%.
 NOISY_SPREAD = 0.09
+# A replay disagrees with its script from this factor on. Shorter calls are too much their dispatch to tell.
+DISAGREES, LEAST_DISAGREEING_SECONDS = 2.0, 0.002
 
 
 def cautions(summary: Summary) -> list[str]:
     """Returns those that bear on the answer."""
-    checks = (_damaged, _launch_bound, _noisy, _xla_helps, _only_estimated)
+    checks = (_damaged, _replay_disagrees, _launch_bound, _noisy, _xla_helps, _only_estimated)
     return [*summary.run.header.notes, *filter(None, (check(summary) for check in checks))]
 
 
@@ -26,6 +28,23 @@ def _damaged(summary: Summary) -> str | None:
     if not (files := summary.run.damage):
         return None
     return f"These files are damaged and were left out: {some(files, 3)}. --resume measures their part again."
+
+
+def _replay_disagrees(summary: Summary) -> str | None:
+    """Callbacks have a finding of their own."""
+    run = summary.run
+    replayed = summary.study.call_seconds(BASELINE) if BASELINE in run.results else {}
+    units = [unit for unit in run.captures[0].units if unit.id in replayed and not unit.callbacks] if replayed else []
+    main = max(units, key=lambda unit: unit.weight * replayed[unit.id], default=None)
+    if main is None or main.in_script is None or main.calls < policy.MIN_ROUNDS:
+        return None
+    ours, theirs = replayed[main.id], main.in_script.typical_seconds
+    if max(ours, theirs) < max(DISAGREES * min(ours, theirs), LEAST_DISAGREEING_SECONDS):
+        return None
+    return (
+        f"A call of {main.name} takes {duration(ours * 1e3)} when it is replayed, and took {duration(theirs * 1e3)} in"
+        " the script. The times here are the replay's. The script may have other inputs, or other work beside it."
+    )
 
 
 def _launch_bound(summary: Summary) -> str | None:
@@ -57,7 +76,7 @@ def _noisy(summary: Summary) -> str | None:
 
 
 def _only_estimated(summary: Summary) -> str | None:
-    if not (summary.run.header.compile_only and summary.standings):
+    if not (summary.run.header.compile_only and summary.standings) or summary.options.saves_memory:
         return None
     return (
         "Nothing was timed. XLA's estimates come from the cost model that made these decisions, so weigh them"

@@ -36,11 +36,11 @@ class Calls:
         if study is None or BASELINE not in study.run.results:
             return cls()
         units, seconds = study.run.captures[0].units, study.call_seconds(BASELINE)
-        main = max(units, key=lambda unit: unit.calls * seconds.get(unit.id, 0))
+        main = max(units, key=lambda unit: unit.weight * seconds.get(unit.id, 0))
         if len(units) == 1:
-            return cls(main.calls)
+            return cls(main.weight, "a call" if main.weight == main.calls else "in a typical call")
         return cls(
-            main.calls,
+            main.weight,
             f"for each call of {main.name}, with the other programs"
             if main.calls > 1
             else f"for its {len(units)} programs",
@@ -241,6 +241,7 @@ def _baseline_time(study: Study) -> str:
     seconds, units = study.call_seconds(BASELINE), study.run.captures[0].units
     each = [
         f"{count(unit.calls, 'call')} of {f'{unit.name} at ' if len(units) > 1 else ''}"
+        + ("" if unit.weight == unit.calls else "typically ")
         + duration(seconds.get(unit.id, 0) * 1e3)
         for unit in sorted(units, key=lambda unit: -unit.calls * seconds.get(unit.id, 0))
     ]

@@ -8,7 +8,7 @@ from hloprobe.program.memory import Role
 from hloprobe.program.time_by_line import Total
 from hloprobe.run.records import Recompiled, WallTime
 from hloprobe.study.breakdown import Breakdown
-from hloprobe.study.findings.finding import Finding, Subject
+from hloprobe.study.findings.finding import Finding, Resource, Subject
 from hloprobe.study.rows import Row
 from hloprobe.wording import duration, size
 
@@ -21,6 +21,7 @@ class ProfileRecord(TypedDict):
     remainder_ms: float | None
     functions: list[Row]
     scopes: list[Row]
+    layers: list[Row]
     library_lines: list[Row]
     kinds: list[Row]
     limits: Row | None
@@ -39,10 +40,11 @@ def profile_record(breakdown: Breakdown) -> ProfileRecord:
         "remainder_ms": breakdown.remainder_ms,
         "functions": total_rows(breakdown, breakdown.by_function),
         "scopes": total_rows(breakdown, breakdown.by_scope),
+        "layers": total_rows(breakdown, breakdown.by_layer),
         "library_lines": total_rows(breakdown, breakdown.by_library_line),
         "kinds": total_rows(breakdown, breakdown.by_kind),
         "limits": {**asdict(limits), "kernels": [_distance_row(*p) for p in breakdown.distances]} if limits else None,
-        "memory": _memory_row(breakdown),
+        "memory": memory_row(breakdown),
         "compile": compile_row(breakdown),
         "script": _script_row(wall, run.captures[0].recompiled) if wall and run else None,
         "findings": list(map(finding_row, breakdown.findings)),
@@ -74,7 +76,8 @@ def cost_text(finding: Row) -> str:
     if not (cost := finding["cost"]):
         return ""
     share = f"{cost['share']:.0%}" if cost["share"] >= 0.01 else "under 1%"
-    return f"{share} of the {cost['of']}, {'measured' if cost['measured'] else 'by an estimate'}"
+    how = "measured" if cost["measured"] else "by XLA's count" if cost["of"] == Resource.MEMORY else "by an estimate"
+    return f"{share} of the {cost['of']}, {how}"
 
 
 def _script_row(wall: WallTime, recompiled: tuple[Recompiled, ...]) -> Row:
@@ -103,12 +106,12 @@ def _distance_row(subject: Subject, distance: Distance) -> Row:
     }
 
 
-def _memory_row(breakdown: Breakdown) -> Row | None:
+def memory_row(breakdown: Breakdown) -> Row | None:
     if breakdown.largest is None:
         return None
     subject, memory = breakdown.largest
     return {
-        "module": subject.entry.name,
+        "module": subject.unit.name if subject.unit else subject.entry.name,  # TensorFlow's is mostly hashes.
         "peak_bytes": memory.peak_bytes,
         **{f"{role}_bytes": memory.bytes_by_role[role] for role in Role},
         "constant_bytes": memory.constant_bytes,

@@ -96,7 +96,11 @@ class Study:
             profiled if self.run.platform.has_device_clock else self.call_seconds(setting).get(record.unit, profiled)
         )
         scale = timed / profiled if profiled > timed else 1.0
-        return replace(self.untimed(setting, record), times={name: t * scale for name, t in times.items()})
+        profiles = (
+            p for round_ in self.run.rounds for p in round_.profiles if (p.setting, p.module) == (setting, record.id)
+        )
+        runs = next((profile.runs for profile in profiles if profile.runs), {})
+        return replace(self.untimed(setting, record), times={name: t * scale for name, t in times.items()}, runs=runs)
 
     def programs(self, setting: str) -> list[tuple[ModuleRecord, Program]]:
         return [(record, self.program(setting, record)) for record in self.records(setting)]

@@ -190,8 +190,8 @@ def _needed_pass(setting: Setting) -> str | None:
 
 def _timed(outcome: Outcome, device: list[float], wall: list[float], baseline: Outcome, min_effect: float) -> Outcome:
     """Its times are the baseline's over its speed-up, since its own medians would also hold the machine's drift."""
-    # The search has nominated a patched copy, so all of its own rounds are fresh.
-    rule = look if outcome.setting.patch_of else judge
+    # The search has nominated a patched copy, so all of its own rounds are fresh. An edit was chosen by its first ones.
+    rule = look if outcome.setting.patch_of and not outcome.setting.edits else judge
     reading = read_clocks(device, wall, min_effect, baseline.is_launch_bound, rule)
     timing, by_device = reading.timing, reading.clock is Clock.DEVICE
     wall_speedup = look(wall, min_effect).speedup if by_device else timing.speedup

@@ -1,6 +1,8 @@
 """Runs a workload once, and saves the programs that take its time, with their arguments."""
 
+import functools
 import importlib
+import inspect
 import os
 import statistics
 import sys
@@ -15,6 +17,7 @@ from typing import Any
 from . import callbacks, exiting, sources, variables
 from .importing import after_import
 from .protocol import Json, Refusal
+from .script_calls import ScriptCalls
 from .timeline import OURS, Timeline
 
 # A script's modules are kept while they take this share of its time in XLA, up to MAX_UNITS.
@@ -42,6 +45,7 @@ class Seen:
     size: int = 0
     made_nan: bool = False  # Its arguments are then those of the first call that did.
     held_call: int = 0
+    calls: ScriptCalls = field(default_factory=ScriptCalls)
 
     @property
     def total(self) -> float:
@@ -54,6 +58,8 @@ class Recorder:
 
     def __init__(self, only: str | None = None, seeks_nan: bool = False) -> None:
         self.only, self.seeks_nan = only, seeks_nan
+        self.keeps_a_typical_call = False  # In place of the first.
+        self.keywords: Json = {}  # Of a function that is given in Python.
         self.seen: list[Seen] = []
         self.notes: list[str] = []
         self.timeline = Timeline()
@@ -82,7 +88,7 @@ class Recorder:
         if seen.seconds and seen.total < MIN_SHARE * sum(s.total for s in self.seen):
             return
         with self.timeline.span(OURS):
-            seen.arrays = copy()
+            seen.arrays, seen.held_call = copy(), len(seen.seconds)
         held = {s: sum(a.nbytes for a in s.arrays) for s in self.seen if s.arrays and s is not seen}
         for cheapest in sorted(held, key=lambda s: s.total)[:-MAX_UNITS]:
             if sum(held.values()) > MAX_HELD_BYTES:
@@ -106,6 +112,8 @@ def _capture(source: Json, folder: Path) -> Json:
         sources.readers_of_xla_flags(),
     )
     if source["kind"] == "script":
+        # Two versions of a script are compared on their first calls, which have the same arguments.
+        recorder.keeps_a_typical_call = not (recorder.seeks_nan or source.get("keeps_every_function"))
         with ExitStack() as hooks:
             hooks.enter_context(_on_import("jax", lambda: hooks.enter_context(_side("jax").watching(recorder))))
             watch = lambda: hooks.enter_context(_side("tensorflow").watching(recorder))  # noqa: E731
@@ -134,14 +142,28 @@ def _capture(source: Json, folder: Path) -> Json:
     return {**manifest, "env": changed}
 
 
-def capture_here(fn: Any, args: tuple[Any, ...], source: Json, folder: Path) -> Json:
+def capture_here(fn: Any, args: tuple[Any, ...], keywords: Json, source: Json, folder: Path) -> Json:
     """For a function that exists only in this process. No argument is donated."""
     recorder, before = Recorder(), os.environ.get("TF_XLA_FLAGS")
+    if keywords and sources.is_torch(fn):
+        raise Refusal("Give a PyTorch module's arguments by position.")
+    fn, recorder.keywords = _with_static_keywords(fn, keywords)
     record_function(*sources.as_traceable(fn, args), recorder, source)
     manifest = _save(recorder, source, folder)
     flags = os.environ.pop("TF_XLA_FLAGS", None)
     os.environ.update({} if before is None else {"TF_XLA_FLAGS": before})
     return {**manifest, "env": {"TF_XLA_FLAGS": flags} if flags != before else {}}
+
+
+def _with_static_keywords(fn: Any, keywords: Json) -> tuple[Any, Json]:
+    """Binds options such as `train=True` to a plain function, and returns the keywords that are left to trace."""
+    static = {
+        name: value for name, value in keywords.items() if isinstance(value, str | int) or inspect.isroutine(value)
+    }
+    if not static or not inspect.isfunction(fn):
+        return fn, keywords
+    bound = functools.update_wrapper(functools.partial(fn, **static), fn, ("__name__", "__globals__"), ())
+    return bound, {name: value for name, value in keywords.items() if name not in static}
 
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
@@ -209,6 +231,10 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         unit["id"] = f"{safe}-{unit['fingerprint'][:8]}" + (f"-{same}" if same else "")
         (folder / str(number)).rename(folder / unit["id"])
         unit["trace_seconds"] = seen.trace_seconds
+        if seen.seconds:
+            unit["in_script"] = seen.calls.described(seen.seconds, recorder.timeline.python_between(seen.calls.starts))
+        if seen.made_nan and (growth := seen.calls.growth(unit.get("output_names", []))):
+            unit["growth"] = growth | {"failing_call": seen.held_call + 1}
         units.append({**unit, "name": seen.name, "occurrence": seen.occurrence, "calls": len(seen.seconds) or 1})
     framework, live = kept[0].framework, next((unit["live"] for unit in units if unit["live"]), "")
     replaced = [callback for unit in units for callback in unit.get("callbacks", [])]

@@ -166,6 +166,7 @@ class CheckOutputs(Message[Outputs]):
     save: bool
     tolerance: float | None
     pairs: list[tuple[int, int]] | None = None  # The units to compare, by number: the baseline's, then this one's.
+    mends_nans: bool = False  # Whether it must give numbers where the baseline has NaNs, and the same elsewhere.
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,8 @@ def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
     folders = {Path(request.folder, str(saved)): units[own] for saved, own in pairs}
     if request.save:
         each = [_save(unit, folder, request.tolerance) for folder, unit in folders.items()]
+    elif request.mends_nans:
+        each = [_check_mended(unit, folder, request.tolerance) for folder, unit in folders.items()]
     else:  # Not every unit has varied inputs.
         each = [_check(unit, folder, request.tolerance) for folder, unit in folders.items() if arrays.is_saved(folder)]
     worst = max(each, key=_severity, default=Outputs(0.0, True, "", 0))
@@ -101,6 +103,19 @@ def _check(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
         return found
     differing = [number for number, own in enumerate(each) if not own.within]
     return replace(found, accuracy=judging.accuracy(first, folder, noises, differing, tolerance))
+
+
+def _check_mended(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
+    """An infinity may stay, since it may be a mask's."""
+    saved, got = arrays.Saved(folder), unit.outputs(None)
+    if [array.shape for array in saved] != [array.shape for array in got]:
+        return compare(saved, got, tolerance, unit.output_names)
+    pairs = [(want, own) for want, own in zip(saved, got, strict=True) if arrays.is_float(want)]
+    before, after = (sum(errors.not_finite(pair[side]) for pair in pairs) for side in (0, 1))
+    if after and (after == before or any(np.isnan(own).any() for _, own in pairs)):
+        return Outputs(None, False, f"{after:,} of the {before:,} NaNs or infinities stay", len(got))
+    filled = [np.where(np.isfinite(w), w, own) if arrays.is_float(w) else w for w, own in zip(saved, got, strict=True)]
+    return compare(filled, got, tolerance, unit.output_names)
 
 
 def _together(worst: Accuracy, differing: list[Outputs]) -> Accuracy:

@@ -1,5 +1,6 @@
 """Finds the user's own frames on the current thread's stack."""
 
+import itertools
 import os
 import sys
 from collections.abc import Iterator
@@ -25,3 +26,11 @@ def is_the_users(frame: FrameType) -> bool:
 
 def users_stack() -> Iterator[FrameType]:
     return filter(is_the_users, stack())
+
+
+def library_stack() -> list[FrameType]:
+    """Returns the frames between the user's innermost one and JAX or TensorFlow, outermost first."""
+    inside = itertools.takewhile(lambda frame: not is_the_users(frame), stack())
+    installed = (frame for frame in inside if "-packages" in frame.f_code.co_filename)
+    ours = ("jax.", "tensorflow.", f"{__package__}.")
+    return [frame for frame in installed if not str(frame.f_globals.get("__name__")).startswith(ours)][::-1]

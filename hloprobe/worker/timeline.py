@@ -1,5 +1,6 @@
 """Where the wall time of the user's own run goes, and which of its functions compile again."""
 
+import bisect
 import itertools
 import time
 from collections import Counter, defaultdict
@@ -10,7 +11,10 @@ from dataclasses import dataclass
 from .protocol import Json
 
 # Where spans overlap, as when tracing runs an op eagerly, the first of these has the time.
-OURS, RUNNING, COMPILING, TRACING = KINDS = ("ours", "running", "compiling", "tracing")
+# A watched call is dispatched in Python, where JAX has a far faster way, so that time is ours too.
+KINDS = ("ours", "running", "compiling", "tracing", "transferring", "dispatching")
+OURS, RUNNING, COMPILING, TRACING, TRANSFERRING, DISPATCHING = KINDS
+STATIC_VALUE, FUNCTION_OBJECT = "the static value", "the function object"
 # The framework compiles each eager op once for each shape, which is worth naming only when it never ends.
 MANY_EAGER_COMPILES = 25
 MAX_VALUES = 4
@@ -51,13 +55,27 @@ class Timeline:
 
     def wall_time(self, total: float) -> Json:
         """Without the time that recording took."""
+        seconds = dict.fromkeys((*KINDS, None), 0.0)
+        for owner, start, end in self._stretches():
+            seconds[owner] += end - start
+        shown = {kind: seconds[kind] for kind in (RUNNING, COMPILING, TRACING)}
+        return {"total": total - seconds[OURS] - seconds[DISPATCHING], **shown}
+
+    def python_between(self, moments: list[float]) -> list[float]:
+        """Returns the time that no span has, between each two of these moments."""
+        seconds = [0.0] * (len(moments) + 1)
+        for owner, start, end in self._stretches():
+            if owner is None:
+                seconds[bisect.bisect(moments, start)] += end - start
+        return seconds[1:-1]
+
+    def _stretches(self) -> Iterator[tuple[str | None, float, float]]:
+        """Yields each stretch from the first span to the last, with the kind that has its time."""
         edges = sorted(edge for kind, start, end in self._spans for edge in ((start, 1, kind), (end, -1, kind)))
-        active, seconds = Counter[str](), dict.fromkeys(KINDS, 0.0)
+        active = Counter[str]()
         for (now, step, kind), (following, _, _) in itertools.pairwise(edges):
             active[kind] += step
-            if owner := next((kind for kind in KINDS if active[kind] > 0), None):
-                seconds[owner] += following - now
-        return {"total": total - seconds.pop(OURS), **seconds}
+            yield next((kind for kind in KINDS if active[kind] > 0), None), now, following
 
     def recompiled(self) -> list[Json]:
         by_function = defaultdict(list)

@@ -2,12 +2,14 @@
 
 import re
 import textwrap
+from collections import Counter
 
-from hloprobe.commands.fix import rewritten_lines
+from hloprobe.commands.fix import edit_search, rewritten_lines
 from hloprobe.commands.fix.recommendation import Fix, Recommendation, withdrawn
+from hloprobe.commands.paragraphs import patch_block, source_lines
 from hloprobe.interventions import AdviceContext, Cut, DisablePasses, Flag
 from hloprobe.interventions.rewrite import Rewrite
-from hloprobe.patch import barriers, patch_files
+from hloprobe.patch import barriers
 from hloprobe.patch.edits import Edit
 from hloprobe.patch.options import advice_context
 from hloprobe.program.cut_labels import Direction
@@ -16,10 +18,7 @@ from hloprobe.run.records import BASELINE
 from hloprobe.study import phrases
 from hloprobe.study.phrases import action, versions
 from hloprobe.study.study import Study
-from hloprobe.wording import size
-
-# Of a patch, as it is shown. The file has git's usual three.
-_CONTEXT_LINES = 1
+from hloprobe.wording import count, size, some
 
 
 def remedy(study: Study, fix: Recommendation) -> list[str]:
@@ -30,7 +29,7 @@ def remedy(study: Study, fix: Recommendation) -> list[str]:
     said = list(dict.fromkeys(part.remedy for part in setting.chosen if part.remedy))
     if setting.recipe.keeps_memory and (held := study.run.results[BASELINE].temp_bytes):
         said.append(f"A call's temporaries take {size(held)}.")
-    if all(isinstance(part, DisablePasses | Flag) for part in setting.chosen):
+    if said and not fix.source_edits and all(isinstance(part, DisablePasses | Flag) for part in setting.chosen):
         said[-1] += _why_not_a_cut(fix)
     if setting.chosen != setting.interventions:
         said.append(f"{versions(study)} drops barriers before it fuses, so the patch also disables the pass that does.")
@@ -41,13 +40,13 @@ def edit(study: Study, fix: Recommendation) -> list[Block]:
     """Returns the patch or, where there is none, what to change by hand."""
     if not fix.patched_files:
         return from_lines(_by_hand(study, fix))
-    shown = patch_files.patch(study.run, fix.patched_files, _CONTEXT_LINES, is_shown=True)
-    return [Patch(shown.decode(), patch_files.patch(study.run, fix.patched_files))]
+    return [patch_block(study.run, fix.patched_files)]
 
 
 def caveats(study: Study, fix: Recommendation) -> list[Block]:
     setting = fix.outcome.setting
     said: list[Block] = [*rewritten_lines.cautions(fix.rewrites)]
+    said += dict.fromkeys(own.caution for own in fix.source_edits if own.caution)
     said += ["The patched program needs hloprobe installed."] if fix.patched_files and fix.rewrites else []
     if fix.patched_files and fix.patched is None and not setting.is_its_own_patch:
         how = " --rerun measures it, by running the script again." if study.run.header.source.is_a_script else ""
@@ -69,7 +68,8 @@ def barriers_in_words(recommended: Recommendation) -> list[str]:
 def as_text(study: Study, fix: Recommendation) -> list[str]:
     """Returns all the advice as paragraphs, with code indented by four spaces."""
     rewritten = (block for block in rewritten_lines.explanation(study, fix.rewrites) if isinstance(block, str))
-    blocks = [*rewritten, *barriers_in_words(fix), *remedy(study, fix), *edit(study, fix), *caveats(study, fix)]
+    blocks: list[Block] = [*rewritten, *dict.fromkeys(own.explanation for own in fix.source_edits)]
+    blocks += [*barriers_in_words(fix), *remedy(study, fix), *edit(study, fix), *caveats(study, fix)]
     return [
         textwrap.indent(b.text.rstrip("\n"), "    ", bool) if isinstance(b, Code | Patch) else str(b) for b in blocks
     ]
@@ -85,6 +85,40 @@ def withdrawals(study: Study, fix: Recommendation | None) -> list[str]:
             result = "has no patch" if is_the_fix else "is not advised"
             said.append(f"{action(win.setting)} {result}: a copy of the source with that edit {why}")
     return said
+
+
+def tried(study: Study) -> str:
+    """Says what the search tried."""
+    kinds: Counter[str] = Counter()
+    for outcome in study.outcomes.values():
+        setting = outcome.setting
+        if setting.edits and not setting.mends_nans:
+            kinds["edit" if len(setting.edits) == 1 and setting.patch_of == BASELINE else "combination"] += 1
+        elif outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
+            is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
+            kinds[setting.chosen[0].noun if is_single else "combination"] += 1
+    counts = [count(kinds[kind], kind) for kind in sorted(kinds, key=lambda k: (k == "combination", k)) if kind]
+    return f"Tried {some(counts, 6)}." if counts else "There was nothing to try."
+
+
+def untried_edits(study: Study, for_memory: bool = False) -> list[str]:
+    """Names the most promising edit, where the workload could not be traced again to measure it."""
+    source = study.run.header.source
+    if source.kind not in ("script", "object") or any(setting.edits for setting in study.run.header.settings):
+        return []
+    how = (
+        "--rerun measures it, by running the script again" if source.is_a_script else "A workload file would allow that"
+    )
+    edits = (site.choices[0].edit for site in edit_search.sites(study, for_memory)[:1])
+    return [f"An edit was not tried, since that needs your code run again: {edit.name}. {how}." for edit in edits]
+
+
+def edited_lines(study: Study, fix: Recommendation) -> list[Block]:
+    """Returns each line that an edit of the source changes, and why."""
+    places: dict[str, list[str]] = {}
+    for own in fix.source_edits:
+        places.setdefault(own.explanation, []).append(own.place)
+    return [block for why, own in places.items() for block in (*source_lines(study, own), why)]
 
 
 def _sentence(cut: Cut, edit: Edit) -> str:
@@ -126,7 +160,7 @@ def _by_hand(study: Study, recommended: Recommendation) -> list[str]:
         others = [Rewrite(rules, ()), *(part for part in others if not isinstance(part, Rewrite))]
     if len(others) > 1 and all(isinstance(other, DisablePasses | Flag) for other in others):
         return [*said, f"    {setting.recipe.flag_variables}"]  # A second XLA_FLAGS would replace the first.
-    return said + [line for intervention in others for line in intervention.advice(audience)]
+    return said + [line for part in (*others, *recommended.source_edits) for line in part.advice(audience)]
 
 
 def _edit(fix: Fix, cut: Cut, is_jax: bool, audience: AdviceContext) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from hloprobe.commands.fix.recommendation import copies_of, holds
 from hloprobe.commands.fix.spellings import patches
 from hloprobe.errors import HloprobeError
-from hloprobe.interventions import PatchedSource
+from hloprobe.interventions import PatchedSource, SourceEdit
 from hloprobe.race import cut_settings
 from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
@@ -18,6 +18,15 @@ from hloprobe.verdicts.outcomes import outcomes
 from hloprobe.verdicts.statistics import Verdict
 
 
+def may_run_a_copy(context: Context) -> bool:
+    kind = context.run.header.source.kind
+    if not (kind == "function" or (kind == "script" and context.executor.may_rerun)):
+        return False
+    if why := context.executor.why_not_patched():
+        context.run.note(why)
+    return not why
+
+
 def confirm(context: Context, setting: Setting) -> bool:
     """Gives a trial a verdict, and says whether it is faster."""
     race(context, [_promoted(context, setting)], context.any_faster)
@@ -28,10 +37,8 @@ def hand_over(context: Context, setting: Setting) -> float:
     """The speed-up that can be promised for it, or 0."""
     run, study = context.run, Study(context.run)
     kind, setting = run.header.source.kind, _promoted(context, setting)
-    may_run = kind == "function" or (kind == "script" and context.executor.may_rerun)
-    spellings = list(patches(study, setting)) if may_run and not setting.is_its_own_patch else []
-    if spellings and (why := context.executor.why_not_patched()):
-        run.note(why)
+    spellings = [] if setting.is_its_own_patch else list(patches(study, setting))
+    if spellings and not may_run_a_copy(context):
         spellings = []
     # A script may take long and have side effects, so it runs again only for a gain that is sure.
     if (kind == "script" or not spellings) and not confirm(context, setting):
@@ -62,7 +69,7 @@ def _usable_copies(context: Context, setting: Setting, spellings: list[list[dict
         for files in ways:
             if context.budget.left <= 0:
                 return
-            copy = next(tried, None) or _captured(context, setting, files)
+            copy = next(tried, None) or captured(context, setting, files)
             if context.budget.left > 0 and _takes_effect(context, copy, setting):
                 yield copy
                 break
@@ -81,19 +88,31 @@ def _promoted(context: Context, setting: Setting) -> Setting:
     return next(promoted for promoted in settings if promoted.name == setting.name)
 
 
-def _captured(context: Context, setting: Setting, files: dict[str, str]) -> Setting:
-    run = context.run
-    context.say("Capturing the patched copy")
+def captured(
+    context: Context,
+    setting: Setting,
+    files: dict[str, str],
+    edits: tuple[SourceEdit, ...] | None = None,
+    mends_nans: bool = False,
+) -> Setting:
+    """Adds a setting for a copy of the workload with these files. They hold that setting's patch, and these edits.
+
+    With `edits`, even none, it is a step of a search.
+    """
+    is_a_trial, edits = edits is not None, edits or ()
+    run, edited = context.run, " + ".join(edit.name for edit in edits)
+    context.say(f"Capturing a copy with {edited}" if edits else "Capturing the patched copy")
     number, failure = 0, ""
     try:
         number = context.executor.capture_patched(files)
     except HloprobeError as error:
         said = [line for line in str(error).splitlines() if line and not line.startswith(" ")]
         failure = next((line for line in said if "Error" in line), said[-1])
-    patched = PatchedSource(number, of=setting.name)
+    patched = PatchedSource(number, of=setting.name, mends_nans=mends_nans)
     # A copy is replayed without its code, so what the patch does to its process is done to the worker.
-    parts = (patched, *(part for part in setting.chosen if part.preamble))
-    [copy] = run.plan([Setting(cut_settings.unused_name(run.header.settings, patched.name), parts)])
+    parts = (patched, *(part for part in setting.chosen if part.preamble), *edits)
+    name = f"{edited} + {setting.name}".removesuffix(f" + {BASELINE}") if edits else patched.name
+    [copy] = run.plan([Setting(cut_settings.unused_name(run.header.settings, name), parts, trial=is_a_trial)])
     if failure:
         run.add_result(Result(copy.name, Status.FAILED, f"It did not run: {failure}"))
     return copy

@@ -9,7 +9,7 @@ from hloprobe import policy
 from hloprobe.commands.fix.rewritten_lines import matches_of
 from hloprobe.commands.fix.spellings import patches
 from hloprobe.errors import HloprobeError
-from hloprobe.interventions import Cut, Rewrite
+from hloprobe.interventions import Cut, Rewrite, SourceEdit
 from hloprobe.patch.edits import Edit, edits_for, joined
 from hloprobe.program import cut_labels
 from hloprobe.program.source_graph import SourceGraph
@@ -34,11 +34,12 @@ class Fix:
     library: str | None = None  # The package inside which its kernels' ops are made, if they are in one.
     kind: str = "cut"
     rewrite: Matched | None = None
+    source_edit: SourceEdit | None = None
 
 
 @dataclass(frozen=True)
 class Recommendation:
-    outcome: Outcome  # All the fixes together.
+    outcome: Outcome  # All the fixes together, but for edits of the source. With none, it is the baseline.
     fixes: list[Fix]
     patched_files: dict[str, str]
     patched: Outcome | None = None  # A copy of the workload with those files, if one was measured.
@@ -46,6 +47,10 @@ class Recommendation:
     @property
     def rewrites(self) -> list[Matched]:
         return [fix.rewrite for fix in self.fixes if fix.rewrite]
+
+    @property
+    def source_edits(self) -> tuple[SourceEdit, ...]:
+        return self.promised.setting.edits
 
     @property
     def promised(self) -> Outcome:
@@ -56,7 +61,7 @@ def copies_of(study: Study, setting: Setting) -> list[Outcome]:
     """The patched copies that stand for a setting. In format 1, each is of the best cut."""
     cuts = (o for o in study.ranked if o.setting.cuts and o.verdict is Verdict.FASTER)
     best_cut = max(cuts, key=lambda o: merit(o.setting, o.speedup or 0, study.run.header.options), default=None)
-    patched = (outcome for outcome in study.ranked if outcome.setting.is_patched)
+    patched = (outcome for outcome in study.ranked if outcome.setting.is_patched and not outcome.setting.edits)
     return [o for o in patched if (o.setting.patch_of or (best_cut and best_cut.name)) == setting.name]
 
 
@@ -71,18 +76,28 @@ def holds(copy: Outcome, original: Outcome) -> bool:
 def recommend(study: Study, culprits: list[Culprit]) -> Recommendation | None:
     """None if nothing is confirmed to be faster, but for changes whose patched copy was not."""
     offers = [(o, copy) for o in study.ranked if not o.setting.is_patched for copy in _offers(study, o)]
+    edited = (o for o in study.ranked if o.setting.edits and o.verdict is Verdict.FASTER)
+    offers += [(study.outcomes[copy.setting.patch_of], copy) for copy in edited]
     if not offers:
         return None
 
     def score(offer: tuple[Outcome, Outcome | None]) -> float:
         outcome, copy = offer
-        return merit(outcome.setting, (copy or outcome).speedup or 0, study.run.header.options) * (
-            policy.LARGE_GAIN if copy else 1
-        )
+        whole = Setting("", outcome.setting.interventions + (copy.setting.edits if copy else ()))
+        is_measured = copy is not None or whole.is_its_own_patch
+        speedup = (copy or outcome).speedup or 0
+        return merit(whole, speedup, study.run.header.options) * (policy.LARGE_GAIN if is_measured else 1)
 
-    best, copy = max(_asked_for(study, offers) or offers, key=score)
+    return recommendation_of(study, *max(_asked_for(study, offers) or offers, key=score), culprits)
+
+
+def recommendation_of(study: Study, best: Outcome, copy: Outcome | None, culprits: list[Culprit]) -> Recommendation:
     fixes = _fixes(study, best, culprits)
     if copy:
+        for edit in copy.setting.edits:
+            alone = (o for o in study.outcomes.values() if (o.setting.edits, o.setting.patch_of) == ((edit,), BASELINE))
+            module = study.records(BASELINE)[0].name
+            fixes.append(Fix(module, [edit.place], [], next(alone, None), kind=edit.kind_of_fix, source_edit=edit))
         overlay = study.run.manifest(copy.setting.capture)["source"].get("overlay", {})
         files = overlay if all(map(study.run.sources.get, overlay)) else {}
         return Recommendation(best, fixes, files, copy)

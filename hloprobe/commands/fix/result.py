@@ -1,12 +1,11 @@
 """What `fix` found."""
 
 import shlex
-from collections import Counter
 from functools import cached_property
 from typing import cast
 
 from hloprobe.commands.base import CommandResult, HottestLines
-from hloprobe.commands.fix import advice, rewritten_lines
+from hloprobe.commands.fix import advice, memory_answer, rewritten_lines
 from hloprobe.commands.fix.recommendation import Fix, Recommendation, recommend
 from hloprobe.commands.paragraphs import culprit_paragraph, finding_paragraphs, kernels_sentence, source_lines
 from hloprobe.commands.sweep import sentences, tables
@@ -22,9 +21,8 @@ from hloprobe.study.cut_candidates import Candidate, candidates, reordered
 from hloprobe.study.near_the_limit import NEAR, products_near_the_limit
 from hloprobe.study.objectives import rough_speedup
 from hloprobe.study.rows import Row
-from hloprobe.study.study import Study
 from hloprobe.verdicts.statistics import Verdict
-from hloprobe.wording import change, change_range, count, some
+from hloprobe.wording import change, change_range
 
 _MAX_CANDIDATES = 5
 
@@ -39,6 +37,7 @@ class FixRecord(HottestLines, total=False):
     patched_speedup: float | None
     advice: list[str]
     candidates: list[Row]
+    memory: Row
 
 
 class Result(CommandResult):
@@ -46,7 +45,11 @@ class Result(CommandResult):
 
     @cached_property
     def fix(self) -> Recommendation | None:
-        return recommend(self.study, self.summary.culprits) if BASELINE in self.run.results else None
+        if BASELINE not in self.run.results:
+            return None
+        if self.summary.options.saves_memory:
+            return memory_answer.recommend(self.study)
+        return recommend(self.study, self.summary.culprits)
 
     @cached_property
     def patch(self) -> bytes:
@@ -54,6 +57,12 @@ class Result(CommandResult):
         return patch_files.patch(self.run, self.fix.patched_files) if self.fix and self.fix.patched_files else b""
 
     def record(self) -> FixRecord:
+        record = self._record_of_the_fix()
+        if self.summary.options.saves_memory and BASELINE in self.run.results:
+            record["memory"] = memory_answer.record(self.study, self.fix)
+        return record
+
+    def _record_of_the_fix(self) -> FixRecord:
         listed = [
             {"source": c.source, "reason": c.reason, "cut": cut_labels.label_of(c.cuts)} for c in self._candidates
         ]
@@ -75,6 +84,10 @@ class Result(CommandResult):
 
     def answer(self) -> Answer:
         summary = self.summary
+        if summary.options.saves_memory and BASELINE in self.run.results:
+            answer = memory_answer.answer(summary, self.fix, bool(self.patch))
+            answer.next_step = self._apply() or self.step("profile", "shows what holds the memory", "--verbose")
+            return answer
         if self.run.header.compile_only:
             return self._without_a_device()
         answer = self._with_a_fix(self.fix) if self.fix else self._without_a_fix()
@@ -92,6 +105,8 @@ class Result(CommandResult):
     def aside(self) -> list[Paragraph]:
         if not (self.fix and self.patch):
             return []
+        if self.summary.options.saves_memory:
+            return [[memory_answer.answer(self.summary, self.fix, True).lead]]
         return [[f"The run's patch makes it {phrases.measured_change(self.study, self.fix.promised)}."]]
 
     @cached_property
@@ -102,30 +117,30 @@ class Result(CommandResult):
         study, culprits = self.study, self.summary.culprits
         lead = f"{'Patch' if self.patch else 'Fix'}: {phrases.measured_change(study, fix.promised)}."
         own = next((culprit for culprit in culprits if culprit.setting == fix.outcome.name), None)
-        places = [place for one in fix.fixes for place in one.source[:1]]
+        places = [place for one in fix.fixes if not one.source_edit for place in one.source[:1]]
         problem = culprit_paragraph(study, own, with_cost=False) if own else source_lines(study, places)
         if fix.rewrites:
             cut_lines = source_lines(study, [one.source[0] for one in fix.fixes if one.cut])
             problem = [*rewritten_lines.explanation(study, fix.rewrites), *cut_lines]
         body: list[Paragraph] = [
-            [*problem, *advice.remedy(study, fix)],
+            [*advice.edited_lines(study, fix), *problem, *advice.remedy(study, fix)],
             advice.edit(study, fix),
-            advice.caveats(study, fix),
+            [*advice.caveats(study, fix), *advice.untried_edits(study)],
         ]
         confidence = change_range(fix.promised.speedup or 1, fix.promised.interval or (1, 1))
         said = [
             f"The gain is {confidence}, with 95% confidence.",
             *([phrases.evidence(own)] if own and not fix.rewrites else []),
         ]
-        said += [*advice.barriers_in_words(fix), _tried(study), *sentences.lesser_wins(self.summary)]
+        said += [*advice.barriers_in_words(fix), advice.tried(study), *sentences.lesser_wins(self.summary)]
         body.append(advice.withdrawals(study, fix))
-        if self.patch:
-            step = NextStep(
-                patch_files.apply_command(self.run, fix.patched_files, self.run.path / "fix.patch"), label="Apply"
-            )
-        else:
-            step = self._report_to_xla() or self.see_changes(fix.outcome)
-        return Answer(lead, body, [said], step)
+        return Answer(lead, body, [said], self._apply() or self._report_to_xla() or self.see_changes(fix.promised))
+
+    def _apply(self) -> NextStep | None:
+        if not (self.fix and self.patch):
+            return None
+        command = patch_files.apply_command(self.run, self.fix.patched_files, self.run.path / "fix.patch")
+        return NextStep(command, label="Apply")
 
     def _without_a_fix(self) -> Answer:
         summary, study, hottest = self.summary, self.study, self.hottest_lines()
@@ -138,7 +153,7 @@ class Result(CommandResult):
         withdrawn = advice.withdrawals(study, None)
         best = max((rough_speedup(o) for o in study.outcomes.values() if o.log_ratios), default=None)
         has_more_to_say = withdrawn or summary.unconfirmed_win or best is None
-        tried = _tried(study) + ("" if has_more_to_say else _best(best or 1, summary.options.min_effect))
+        tried = advice.tried(study) + ("" if has_more_to_say else _best(best or 1, summary.options.min_effect))
         where: list[Paragraph] = [culprit_paragraph(study, culprit) for culprit in summary.culprits[:1]]
         where += finding_paragraphs(study, [row for row in hottest.get("findings", ()) if not row["test"]])
         for line in (line for line in hottest.get("lines", [])[:1] if line["ms"]):
@@ -152,7 +167,8 @@ class Result(CommandResult):
             or (was_cut_short and self.step(self.name, "goes on with the search", "--resume"))
             or self.step("profile", "shows where the time goes")
         )
-        return Answer(lead, [[*withdrawn, *sentences.lesser_wins(summary), tried], *where[:1]], where[1:], step)
+        said = [*withdrawn, *sentences.lesser_wins(summary), tried, *advice.untried_edits(study)]
+        return Answer(lead, [said, *where[:1]], where[1:], step)
 
     def _without_a_device(self) -> Answer:
         lead, *said = estimated(self.study)
@@ -171,20 +187,6 @@ class Result(CommandResult):
         return self.step("repro", purpose, "-o", "repro") if self.summary.culprits else None
 
 
-def _tried(study: Study) -> str:
-    """Says what the search tried on the whole program."""
-    kinds: Counter[str] = Counter()
-    for outcome in study.outcomes.values():
-        setting = outcome.setting
-        if outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
-            is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
-            kinds[setting.chosen[0].noun if is_single else "combination"] += 1
-    counts = [
-        count(kinds[kind], kind) for kind in sorted(kinds, key=lambda kind: (kind == "combination", kind)) if kind
-    ]
-    return f"Tried {some(counts, 5)}." if counts else "There was nothing to try."
-
-
 def _best(speedup: float, min_effect: float) -> str:
     if speedup <= 1 + min_effect:
         return f" The best gained under {min_effect:.0%}."
@@ -196,6 +198,7 @@ def _fix_row(fix: Fix) -> Row:
     return {
         "kind": fix.kind,
         "rewrite": fix.rewrite and fix.rewrite.rule.name,
+        "edit": fix.source_edit and fix.source_edit.title,
         "module": fix.module,
         "source": fix.source,
         "kernels": fix.kernels,

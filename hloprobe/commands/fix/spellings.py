@@ -1,6 +1,6 @@
 """The ways to write a setting into the user's source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hloprobe.patch import barriers, options, texts
 from hloprobe.patch.edits import edits_for, joined, without_repeats
@@ -9,7 +9,7 @@ from hloprobe.study.cut_candidates import source_graphs
 from hloprobe.study.study import Study
 
 
-def patches(study: Study, setting: Setting) -> Iterator[list[dict[str, str]]]:
+def patches(study: Study, setting: Setting, also: Sequence[texts.Insert] = ()) -> Iterator[list[dict[str, str]]]:
     """Yields the edited files for each way to write the setting's cuts, with each way to write the rest of it."""
     run = study.run
     is_writable = all(part.noun for part in setting.interventions)
@@ -26,4 +26,4 @@ def patches(study: Study, setting: Setting) -> Iterator[list[dict[str, str]]]:
         else ()
     ):
         held = barriers.inserts(cuts, run.sources, run.captures[0].is_torch)
-        yield [texts.with_inserts(held + flags, run.sources) for flags in rest]
+        yield [texts.with_inserts([*held, *flags, *also], run.sources) for flags in rest]

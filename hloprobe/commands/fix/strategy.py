@@ -1,7 +1,7 @@
 """Searches for the narrowest change that gives the most speed, and hands it over as a patch."""
 
 from hloprobe import policy
-from hloprobe.commands.fix import ideas, measure_patch
+from hloprobe.commands.fix import edit_search, ideas, measure_patch, memory_search
 from hloprobe.race import cut_settings, plan
 from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
@@ -12,6 +12,7 @@ from hloprobe.run.records import BASELINE
 from hloprobe.study.cut_candidates import candidates
 from hloprobe.study.objectives import merit, rough_speedup
 from hloprobe.study.study import Study
+from hloprobe.verdicts.statistics import Verdict
 
 # With no --budget, the search gets this long, or this many of the baseline's compiles if that is longer.
 SECONDS, COMPILES = 45.0, 10
@@ -19,6 +20,8 @@ SECONDS, COMPILES = 45.0, 10
 
 def fix(context: Context) -> None:
     run = context.run
+    if context.options.saves_memory:
+        return memory_search.search(context)
     given = ideas.asked_for(Study(run))  # First, so that a wrong label is refused before any timing.
     race(context, [], context.any_faster)  # The baseline's profile ranks the ideas.
     study = Study(run)
@@ -26,25 +29,46 @@ def fix(context: Context) -> None:
         sets = given or [Parts(candidate.cuts) for candidate in candidates(study)[: policy.MAX_ESTIMATED]]
         compile_all(context, cut_settings.planned(run, sets, study.barrier_needs, trial=False))
     elif given:
-        _search(context, Search(context, lambda _: dict.fromkeys(given, 1.0), least_promise=0, only_ideas=True))
+        search = Search(context, lambda _: dict.fromkeys(given, 1.0), least_promise=0, only_ideas=True)
+        _search(context, search, _seconds(context))
         settings = cut_settings.planned(run, given, study.barrier_needs, trial=False)
         compile_all(context, settings)
         race(context, [setting for setting in settings if setting.cuts or setting.flags], context.any_faster)
     else:
         run.plan(plan.ablations(context))  # So that the JSON has those that were not worth trying too.
-        _search(context, Search(context, ideas.everything(context)))
+        _search_with_edits(context)
 
 
-def _search(context: Context, search: Search) -> None:
-    """Whatever a patch leaves of a budget goes to more of the search."""
-    seconds = max(SECONDS, COMPILES * (context.run.results[BASELINE].compile_seconds or 0))
-    kept, is_done = 0.0, False
+def _search_with_edits(context: Context) -> None:
+    """Edits go first, with half of the time. The rest of the search works on the program without them."""
+    start, seconds = context.executor.now(), _seconds(context)
+    choices = edit_search.for_speed(context, start + (context.budget.left if context.budget.is_set else seconds) / 2)
+    alone = edit_search.edited(context, choices) if choices else None
+    alone = alone and edit_search.confirmed(context, alone)
+    gain = rough_speedup(alone) if alone and alone.verdict is Verdict.FASTER else 0.0
+    # What the edits have removed is no longer worth searching.
+    search, left = Search(context, ideas.everything(context)), seconds - (context.executor.now() - start)
+    kept = _search(context, search, left / max(gain, 1), gain)
+    for leader in search.leaders()[:1] if gain and context.budget.left > 0 else ():
+        both = edit_search.edited(context, choices, leader.setting)
+        if both and rough_speedup(both) > (1 + context.options.min_effect) * kept:
+            edit_search.confirmed(context, both)
+
+
+def _seconds(context: Context) -> float:
+    return max(SECONDS, COMPILES * (context.run.results[BASELINE].compile_seconds or 0))
+
+
+def _search(context: Context, search: Search, seconds: float, kept: float = 0.0) -> float:
+    """Returns the merit of the best patch, or `kept`. What a patch leaves of a budget goes to more search."""
+    is_done = False
     while not is_done:
         budget = context.budget
         deadline = budget.deadline_for(policy.SEARCH_SHARE) if budget.is_set else context.executor.now() + seconds
         is_done = search.run(deadline)
         kept = _hand_over(context, search, kept)
         is_done = is_done or not budget.is_set or budget.left <= 0
+    return kept
 
 
 def _hand_over(context: Context, search: Search, kept: float) -> float:

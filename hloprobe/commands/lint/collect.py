@@ -41,7 +41,7 @@ def lint(given: Input, allow: Path | None, stage: str | None, say: Say) -> tuple
         if found.study is None and len(found.opened.entries) == 1 and found.opened.entries[0].stage.name == FIRST:
             found = _optimized(stack, given, found, say)
         findings = [finding for subject in subjects(found.opened, found.study) for finding in rules.findings(subject)]
-        findings += script.recompiled(found.study.run) if found.study else []
+        findings += script.findings(found.study) if found.study else []
         findings = [f for f in findings if f.share >= policy.FINDING_SHARE or f.rule in rules.EXPLANATIONS]
         if allowed and as_given.opened.lacks_a_module:
             raise HloprobeError(f"Not every module could be checked against {allow}: {as_given.opened.problems[0]}")

@@ -5,8 +5,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from hloprobe.hlo import ops
 from hloprobe.program.origins import Origin, Origins
-from hloprobe.run.records import BASELINE
+from hloprobe.run.records import BASELINE, ModuleRecord
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.worker.evidence import UNRELATED, Examination, OutputCheck, Spot
@@ -49,6 +50,9 @@ class Diagnosis:
     worst: OutputCheck | None
     spots: list[tuple[Spot, Origin]]  # The ops that the verdict rests on.
     remedies: list[Outcome]  # Settings that restore the reference's result, the fastest first.
+    rewritten: tuple[str, str, str] | None = (
+        None  # A pass that restores it, an op that it removes, and one that it adds.
+    )
 
     @property
     def source(self) -> list[str]:
@@ -80,12 +84,30 @@ def diagnoses(study: Study) -> list[Diagnosis]:
         if suspects:  # A NaN elsewhere is not what this verdict is about.
             examination = replace(examination, not_finite=[])
         spots = [(spot, origins.of_tag(spot.tag)) for spot in _spots(examination, kind, other)]
-        has_remedy = side is Side.COMPILED or {kind, other} & {Kind.REWRITTEN, Kind.MISCOMPILED}
+        is_rounding = kind is Kind.ROUNDING and any(output.is_unexplained for output in examination.outputs)
+        has_remedy = is_rounding or side is Side.COMPILED or {kind, other} & {Kind.REWRITTEN, Kind.MISCOMPILED}
         worst = max(suspects or examination.outputs, key=_badness, default=None)
-        found.append(
-            Diagnosis(record.name, examination, kind, other, side, worst, spots, restoring if has_remedy else [])
+        diagnosis = Diagnosis(
+            record.name, examination, kind, other, side, worst, spots, restoring if has_remedy else []
         )
+        found.append(replace(diagnosis, rewritten=_rewritten(study, record, diagnosis)))
     return sorted(found, key=lambda diagnosis: -list(Kind).index(diagnosis.kind))
+
+
+def _rewritten(study: Study, record: ModuleRecord, diagnosis: Diagnosis) -> tuple[str, str, str] | None:
+    """Compares the ops on the diagnosis's lines with and without each pass that restores the result."""
+
+    def opcodes(setting: str) -> set[str]:
+        programs = (study.untimed(setting, own) for own in study.records(setting) if own.unit == record.unit)
+        on_the_lines = (op for p in programs for op in p.flow.inputs if p.near_place(op) in diagnosis.source)
+        return {op.opcode for op in on_the_lines} - ops.FREE - ops.MOVING
+
+    compiled = opcodes(BASELINE) if diagnosis.passes else set()
+    for outcome in (outcome for outcome in diagnosis.remedies if outcome.name in diagnosis.passes):
+        removed, added = opcodes(outcome.name) - compiled, compiled - opcodes(outcome.name)
+        if len(removed) == 1 and len(added) <= 1:
+            return outcome.name, removed.pop(), next(iter(added), "")
+    return None
 
 
 def judge(found: Examination, restoring_passes: list[str]) -> tuple[Kind, Kind | None, Side | None]:
@@ -121,9 +143,9 @@ def _wrong_numbers(found: Examination) -> list[OutputCheck]:
 def _of_a_worse_result(found: Examination, unexplained: list[OutputCheck]) -> tuple[Kind, Kind | None]:
     """By the ops that go wrong, on the reference's inputs, since what follows them may only magnify rounding."""
     narrowed = found.narrowed
-    ops = " ".join(spot.op for spot in narrowed.ops) if narrowed else ""
+    kinds = " ".join(spot.op for spot in narrowed.ops) if narrowed else ""
     if narrowed.is_exact if narrowed else found.is_exact:
-        return Kind.MISCOMPILED, Kind.REWRITTEN if _UNSPECIFIED.search(ops) else None
+        return Kind.MISCOMPILED, Kind.REWRITTEN if _UNSPECIFIED.search(kinds) else None
     own = [o for o in narrowed.outputs if o.is_unexplained and not o.is_too_exact] if narrowed else unexplained
     if not own:
         return Kind.ROUNDING, None
@@ -132,7 +154,7 @@ def _of_a_worse_result(found: Examination, unexplained: list[OutputCheck]) -> tu
         return Kind.ROUNDING, None if narrowed else Kind.MISCOMPILED
     if any(o.error >= min(FAR_BEYOND_ROUNDING * max(o.tolerance, o.noise), 0.5) for o in floats):
         return Kind.MISCOMPILED, None if narrowed else Kind.ROUNDING
-    if narrowed and not _ACCUMULATES.search(ops):
+    if narrowed and not _ACCUMULATES.search(kinds):
         return Kind.MISCOMPILED, Kind.ROUNDING
     return Kind.ROUNDING, Kind.MISCOMPILED
 

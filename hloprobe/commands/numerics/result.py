@@ -1,17 +1,20 @@
 """What `numerics` found, in words and as JSON."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TypedDict, cast
 
 from hloprobe.commands.base import CommandResult
 from hloprobe.commands.numerics.diagnosis import Diagnosis, Kind, Side, diagnoses
-from hloprobe.commands.numerics.sentences import sentences_of
-from hloprobe.commands.paragraphs import source_lines
+from hloprobe.commands.numerics.safe_forms import SafeForm, advice, safe_forms
+from hloprobe.commands.numerics.sentences import growth_sentences, ops_that_make_it, sentences_of
+from hloprobe.commands.paragraphs import patch_block, source_lines
+from hloprobe.patch import patch_files
 from hloprobe.patch.edits import edits_for
 from hloprobe.program.origins import Origins
 from hloprobe.render.blocks import Answer, Block, NextStep, Paragraph, Table
-from hloprobe.run.records import BASELINE
+from hloprobe.run.folder import write_whole
+from hloprobe.run.records import BASELINE, Growth
 from hloprobe.study import phrases
 from hloprobe.study.cut_candidates import source_graphs
 from hloprobe.study.rows import Row
@@ -21,6 +24,7 @@ from hloprobe.wording import count
 from hloprobe.worker.evidence import UNRELATED, Taps
 
 MAX_OUTPUTS, _MAX_LINES, _MAX_TAPS = 50, 3, 20
+_PATCH = "numerics.patch"
 
 
 class NumericsRecord(TypedDict, total=False):
@@ -28,6 +32,8 @@ class NumericsRecord(TypedDict, total=False):
 
     verdict: str | None
     examined: list[Row]
+    safe_form: Row | None
+    growth: Row | None
     taps: list[Row]
     saved: str
     tap_changed_outputs: bool
@@ -46,6 +52,24 @@ class Result(CommandResult):
         """The worst first."""
         return diagnoses(self.study) if BASELINE in self.run.results else []
 
+    @cached_property
+    def safe_form(self) -> SafeForm | None:
+        return next((form for worst in self.diagnoses[:1] for form in safe_forms(self.study, worst)), None)
+
+    @cached_property
+    def patch(self) -> bytes:
+        form = self.safe_form
+        return patch_files.patch(self.run, form.files) if form and not form.has_failed else b""
+
+    @property
+    def growth(self) -> Growth | None:
+        spoiled = (worst.examination.unit for worst in self.diagnoses[:1] if worst.kind is Kind.NOT_FINITE)
+        return next((unit.growth for own in spoiled for unit in self.run.captures[0].units if unit.id == own), None)
+
+    def write_files(self) -> None:
+        if self.patch:
+            write_whole(self.run.path / _PATCH, self.patch)
+
     def record(self) -> NumericsRecord:
         if not (self.run.numerics.examinations or self.run.header.kind == self.name):
             return {}
@@ -53,6 +77,17 @@ class Result(CommandResult):
         worst = {key: value for key, value in rows[0].items() if key != "summary"} if rows else {"verdict": None}
         record = cast(NumericsRecord, worst)
         record["examined"] = [{key: row[key] for key in ("module", "verdict", "source", "summary")} for row in rows]
+        form, growth = self.safe_form, self.growth
+        record["growth"] = asdict(growth) if growth else None
+        record["safe_form"] = None
+        if form and self.patch:
+            edit, patch = form.choice.edit, self.patch.decode(errors="replace")
+            record["safe_form"] = {
+                "place": edit.place,
+                "cause": edit.explanation,
+                "patch": patch,
+                "checked": form.is_checked,
+            }
         if taps := self.run.numerics.taps:
             record.update({"taps": self._tap_rows(taps), "saved": taps.path})
             record.update({"tap_changed_outputs": not taps.is_within, "tap_output_error": taps.output_error})
@@ -64,16 +99,19 @@ class Result(CommandResult):
                 "Nothing was examined.", [self._taps()], [], self.step("profile", "shows where the time goes")
             )
         worst, *others = self.diagnoses
-        lead, *evidence = sentences_of(worst)
+        cause = self.safe_form.choice.edit.explanation if self.safe_form else ""
+        lead, *evidence = sentences_of(worst, cause)
         remedies = [f"{row['how']} ({row['cost']})" for row in _remedies(self.study, worst)]
         where = source_lines(self.study, worst.source, _MAX_LINES)
-        advice = [f"{'Or' if at else 'This restores the result'}: {how}." for at, how in enumerate(remedies)]
+        restoring = [f"{'Or' if at else 'This restores the result'}: {how}." for at, how in enumerate(remedies)]
         body: list[Paragraph] = [
-            [*where, *advice[:1], *evidence],
+            [*where, *evidence, *restoring[:1]],
+            *self._remedy(worst),
             *([" ".join(sentences_of(d))] for d in others if d.kind is not Kind.AGREES),
         ]
         agreeing = [diagnosis.module for diagnosis in others if diagnosis.kind is Kind.AGREES]
-        details: list[Paragraph] = [advice[1:], [f"These agree: {', '.join(agreeing)}."] if agreeing else []]
+        details: list[Paragraph] = [restoring[1:], [f"These agree: {', '.join(agreeing)}."] if agreeing else []]
+        details.append(ops_that_make_it(worst) if cause else [])
         return Answer(lead, [*body, self._taps()], details, self._next_step(worst))
 
     def aside(self) -> list[Paragraph]:
@@ -88,7 +126,7 @@ class Result(CommandResult):
             return replace(
                 answer,
                 lead=f"The baseline is wrong. {answer.lead}",
-                next_step=answer.next_step if is_reportable else None,
+                next_step=answer.next_step if is_reportable or self.patch else None,
             )
         if not self._all_nan:
             return None
@@ -114,7 +152,25 @@ class Result(CommandResult):
         result = self.run.results.get(BASELINE)
         return result.outputs.all_nan if result and result.outputs else ""
 
+    def _remedy(self, worst: Diagnosis) -> list[Paragraph]:
+        """Returns the remedy for a NaN or an infinity that the program itself makes."""
+        if self.growth:
+            return [growth_sentences(self.growth)]
+        if (form := self.safe_form) is None:
+            return [[f"Remedy, untested: {text}"] for text in filter(None, [advice(self.study, worst)])]
+        if form.copy and form.has_failed:
+            return [[f"A copy with {form.choice.edit.name} was not enough: {form.copy.message}"]]
+        if form.is_checked:
+            result = "With this patch there is no NaN, and the other values are the same."
+        else:
+            how = " --rerun checks it, by running the script again." if self.run.header.source.is_a_script else ""
+            result = f"The patch was not checked.{how}"
+        return [[replace(patch_block(self.run, form.files), shows_helpers=True)], [result]]
+
     def _next_step(self, worst: Diagnosis) -> NextStep:
+        if self.safe_form and self.patch and not self.growth:
+            command = patch_files.apply_command(self.run, self.safe_form.files, self.run.path / _PATCH)
+            return NextStep(command, label="Apply")
         if worst.kind is Kind.MISCOMPILED and worst.has_reproducer:
             return self.step("repro", "writes a small reproducer for XLA's maintainers", "-o", "repro")
         if worst.source and not self.summary.options.taps:
@@ -212,7 +268,8 @@ def _diagnosis_row(study: Study, diagnosis: Diagnosis) -> Row:
         "remedies": _remedies(study, diagnosis),
         "outputs": [
             {"name": o.name, "type": o.type, "differs": o.differs, "absolute_error": o.absolute}
-            | {"relative_error": None if o.error == UNRELATED else o.error}
+            | {"relative_error": None if o.error == UNRELATED or o.not_finite[0] == o.size else o.error}
+            | {"not_finite": o.not_finite[0]}
             | {"compiled_against_float64": o.compiled_wide, "reference_against_float64": o.reference_wide}
             for o in worst_first[:MAX_OUTPUTS]
         ],

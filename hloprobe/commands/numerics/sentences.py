@@ -2,15 +2,19 @@
 
 from hloprobe.commands.numerics.diagnosis import Diagnosis, Kind, Side
 from hloprobe.program.origins import Origin
+from hloprobe.run.records import Growth
 from hloprobe.wording import count, some
 from hloprobe.worker.evidence import UNRELATED, OutputCheck, Spot
 
 _REFERENCE = "the same ops run one by one"
 
 
-def sentences_of(diagnosis: Diagnosis) -> list[str]:
-    """Returns the verdict first, then its evidence."""
-    said = [_verdict(diagnosis), *_evidence(diagnosis)]
+def sentences_of(diagnosis: Diagnosis, cause: str = "") -> list[str]:
+    """Returns the verdict first, then its evidence. A `cause` stands for the ops that make a NaN."""
+    said = [_verdict(diagnosis), *([cause] if cause else ops_that_make_it(diagnosis)), *_evidence(diagnosis)]
+    if diagnosis.rewritten:
+        name, removed, added = diagnosis.rewritten
+        said.insert(1, f"`{name}` made the `{removed}` a `{added}`." if added else f"`{name}` removed the `{removed}`.")
     if diagnosis.also_possible:
         said.append(f"The evidence cannot tell `{diagnosis.kind}` from `{diagnosis.also_possible}`.")
     if passes := diagnosis.passes:
@@ -19,6 +23,20 @@ def sentences_of(diagnosis: Diagnosis) -> list[str]:
     elif diagnosis.kind is Kind.ROUNDING and not diagnosis.also_possible:
         said.append("No pass is at fault.")
     return said
+
+
+def ops_that_make_it(diagnosis: Diagnosis) -> list[str]:
+    spots = diagnosis.spots if diagnosis.examination.not_finite else []
+    return [_made_by(spot, origin, "Then a" if at else "A") for at, (spot, origin) in enumerate(spots)]
+
+
+def growth_sentences(growth: Growth) -> list[str]:
+    first = growth.failing_call - len(growth.magnitudes)
+    values = ", ".join(f"{magnitude:.3g}" for magnitude in growth.magnitudes)
+    return [
+        f"It was diverging: in calls {first:,} to {growth.failing_call - 1:,}, `{growth.output}` reached {values}.",
+        "Remedy, untested: Lower the learning rate or the time step, or clip the gradients.",
+    ]
 
 
 def gap(output: OutputCheck) -> str:
@@ -59,9 +77,13 @@ def _evidence(diagnosis: Diagnosis) -> list[str]:
     found, worst, said = diagnosis.examination, diagnosis.worst, list[str]()
     if worst is None:
         return ["It has no outputs."]
-    if found.not_finite:
-        said += (_made_by(spot, origin, "Then a" if at else "A") for at, (spot, origin) in enumerate(diagnosis.spots))
-    if worst.differs:
+    if not worst.differs and worst.not_finite[0]:
+        others = sum(bool(output.not_finite[0]) for output in found.outputs) - 1
+        also = f", and {count(others, 'more output')} too" if others else ""
+        said.append(
+            f"`{worst.name}` is NaN or infinite in {worst.not_finite[0]:,} of {count(worst.size, 'element')}{also}."
+        )
+    elif worst.differs:
         others = sum(output.differs for output in found.outputs) - 1
         said.append(
             f"Against {_REFERENCE}, {gap(worst)}" + (f"; {count(others, 'more output')} differ too." if others else ".")

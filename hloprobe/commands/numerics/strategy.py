@@ -4,6 +4,9 @@ import os
 import re
 from dataclasses import replace
 
+from hloprobe.commands.fix import measure_patch
+from hloprobe.commands.numerics.diagnosis import diagnoses
+from hloprobe.commands.numerics.safe_forms import safe_forms
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import Cut, DisablePasses
 from hloprobe.program import cut_labels
@@ -12,7 +15,7 @@ from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
 from hloprobe.race.goals import HowDifferent
 from hloprobe.race.race import race
-from hloprobe.run.records import Numerics, Setting
+from hloprobe.run.records import BASELINE, Numerics, Setting
 from hloprobe.study.cut_candidates import source_graphs
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import outcomes
@@ -37,6 +40,7 @@ def numerics(context: Context) -> None:
     examined = run.numerics.examinations
     if all(examination.failure for examination in examined):
         raise HloprobeError(f"The program cannot be run op by op: {examined[0].failure}.")
+    _check_a_safe_form(context)
     if any(output.is_unexplained for examination in examined for output in examination.outputs):
         context.executor.find_changing_passes()
         restoring = _restoring(context, run.plan(replace(setting, trial=True) for setting in plan.ablations(context)))
@@ -51,6 +55,20 @@ def examine(context: Context) -> None:
     context.say("Running it op by op")
     seconds = context.budget.left / 2 if context.budget.is_set else EXAMINE_SECONDS
     context.run.set_numerics(Numerics(list(context.executor.examine(max(seconds, 1))), context.run.numerics.taps))
+
+
+def _check_a_safe_form(context: Context) -> None:
+    """Runs a copy with each safe form of the line that makes a NaN, until one has numbers there."""
+    run, study = context.run, Study(context.run)
+    forms = [form for diagnosis in diagnoses(study)[:1] for form in safe_forms(study, diagnosis)]
+    for form in forms if forms and measure_patch.may_run_a_copy(context) else ():
+        if form.copy:
+            copy = form.copy.setting
+        else:
+            copy = measure_patch.captured(context, run.setting(BASELINE), form.files, (form.choice.edit,), True)
+        compile_all(context, [copy])
+        if outcomes(run)[copy.name].is_usable:
+            return
 
 
 def _restoring(context: Context, settings: list[Setting]) -> list[Setting]:

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from hloprobe.commands.base import CommandResult
-from hloprobe.commands.paragraphs import LEAST_SHARE, finding_paragraphs, lines_table, shares
+from hloprobe.commands.paragraphs import LEAST_SHARE, finding_paragraphs, lines_table, shares, source_lines
 from hloprobe.program.origins import is_a_line
 from hloprobe.render.blocks import Answer, Block, Paragraph, Table
 from hloprobe.render.text import clipped
 from hloprobe.study.breakdown import Breakdown
+from hloprobe.study.findings.finding import FIX_MEMORY
 from hloprobe.study.phrases import Calls
 from hloprobe.study.profile_rows import (
     ProfileRecord,
@@ -21,10 +22,19 @@ from hloprobe.study.rows import Row
 from hloprobe.wording import amount, count, duration, lines_text, size, some
 from hloprobe.worker.protocol import argument_of
 
-_MAX_LINES, _MAX_FINDINGS = 6, 2
+_MAX_LINES, _MAX_FINDINGS = 6, 4
+# A kernel is far from the device's limit when it takes this many times longer than that allows.
+_FAR = 5
 # Where one line has this share of the time, it is probably a library's call, and says little by itself.
 _MOST = 0.4
 MAX_ROWS = 5
+# Where one of these findings rivals the programs' own time, it is the answer.
+_AROUND_THE_CALLS = {
+    "recompiled": "compiling the same function again",
+    "python-overhead": "in Python between its calls",
+    "host-transfer": "copying arguments to the device",
+    "host-callback": "in host callbacks",
+}
 
 
 class Result(CommandResult):
@@ -38,10 +48,13 @@ class Result(CommandResult):
         if (breakdown := self.summary.breakdown) is None:
             return Answer("The baseline was not compiled.")
         answer = profile_answer(breakdown)
+        commands = (f.measured_by for f in breakdown.findings if self.run.has_device or f.measured_by == FIX_MEMORY)
         if self.run.header.has_run("sweep") or self.run.header.has_run("fix"):
             answer.next_step = self.step("show", "lists its kernels")
-        elif self.run.has_device and any(finding.test for finding in breakdown.findings):
-            answer.next_step = self.step("fix", "measures that remedy, and writes it as a patch")
+        elif command := next(filter(None, commands), None):
+            answer.next_step = self.step("fix", "measures that remedy, and writes it as a patch", *command.split()[1:])
+        elif self.run.has_device:
+            answer.next_step = self.step("fix", "looks for a faster way to compile it")
         else:
             answer.next_step = self.step("sweep", "finds out whether a compiler pass slows it down")
         return answer
@@ -60,9 +73,7 @@ def profile_answer(breakdown: Breakdown) -> Answer:
     totals = [script_sentence(record["script"])] if record["script"] else []
     totals += [memory_sentence(record["memory"])] if record["memory"] else []
     totals += [compile_sentence(record["compile"])] if record["compile"]["seconds"] else []
-    body: list[Paragraph] = [*findings[:_MAX_FINDINGS]] or [
-        ["No known mistake costs 2% of its time, memory or compile."]
-    ]
+    body: list[Paragraph] = [*findings[:_MAX_FINDINGS]] or [_without_a_finding(breakdown, calls)]
     if rest := findings[_MAX_FINDINGS:]:
         body.append([f"--verbose shows {count(len(rest), 'smaller finding')}."])
     body += [[lines_table(study, shown), *_the_rest(record, shown, calls), *_other_ways(record)], totals]
@@ -75,6 +86,14 @@ def profile_answer(breakdown: Breakdown) -> Answer:
 def _lead(record: ProfileRecord, calls: Calls) -> str:
     if not record["lines"]:
         return "The program runs no kernel."
+    script, around = record["script"], (own for own in record["findings"] if own["rule"] in _AROUND_THE_CALLS)
+    if (
+        script
+        and (worst := next(around, None))
+        and 2 * worst["cost"]["share"] * script["seconds"] > script["xla_seconds"]
+    ):
+        lost, in_xla = (duration(1e3 * s) for s in (worst["cost"]["share"] * script["seconds"], script["xla_seconds"]))
+        return f"The script spends {lost} {_AROUND_THE_CALLS[worst['rule']]}, and {in_xla} running its programs."
     first = record["lines"][0]
     if not first["ms"]:
         took = f"It takes {calls.time(record['ms'])} {calls.label}. " if record["ms"] else ""
@@ -82,6 +101,19 @@ def _lead(record: ProfileRecord, calls: Calls) -> str:
     return (
         f"It takes {calls.time(record['ms'])} {calls.label}, and {first['share']:.0%} of that is at {first['place']}."
     )
+
+
+def _without_a_finding(breakdown: Breakdown, calls: Calls) -> list[Block]:
+    far = [(s, d) for s, d in breakdown.distances if d.seconds > _FAR * d.least_seconds]
+    took, least = (sum(getattr(d, key) * s.entry.calls * 1e3 for s, d in far) for key in ("seconds", "least_seconds"))
+    if took < _MOST * breakdown.whole:
+        return ["No known mistake costs 2% of its time, memory or compile."]
+    subject, worst = far[0]
+    return [
+        *source_lines(breakdown.study, list(filter(None, subject.places([worst.kernel]))), 1),
+        f"No known mistake explains it, but {calls.time(took)} go to {count(len(far), 'kernel')} for which this"
+        f" device's limits would allow {calls.time(least)}, by an estimate from bytes and flops.",
+    ]
 
 
 def _the_rest(record: ProfileRecord, shown: list[Row], calls: Calls) -> list[str]:
@@ -97,7 +129,7 @@ def _the_rest(record: ProfileRecord, shown: list[Row], calls: Calls) -> list[str
 
 
 def _other_ways(record: ProfileRecord) -> list[str]:
-    ways = {"scope": record["scopes"], "kind": record["kinds"]}
+    ways = {"layer": record["layers"], "kind": record["kinds"]}
     said = [f"By {title}: {shares(totals)}" for title, totals in ways.items() if len(totals) > 1]
     says_little = any(line["share"] > _MOST or not is_a_line(line["place"]) for line in record["lines"][:1])
     inside = record["library_lines"][:3] if says_little else []

@@ -73,6 +73,8 @@ def blame(diff: ModuleDiff, slower_is_before: bool = True, precision: Precision 
             elif found.cause is Cause.LIBRARY:
                 key = found.explanation  # One slow library, however many lines call it.
             _merge(merged.setdefault(key, found), found)
+    for change in (change for change in diff.changes if not (change.before if slower_is_before else change.after)):
+        _add_as_counterparts(change.after if slower_is_before else change.before, fast, list(merged.values()))
     lost = sum(blamed.excess for blamed in merged.values())
     kept = [
         b
@@ -89,6 +91,15 @@ def blame(diff: ModuleDiff, slower_is_before: bool = True, precision: Precision 
         if blamed.cause is Cause.LOOP_COPY:
             blamed.explanation = describe_loop_copies(blamed.kernels)
     return sorted(kept, key=lambda blamed: -blamed.excess)
+
+
+def _add_as_counterparts(added: list[Kernel], fast: Side, found: list[Blamed]) -> None:
+    """A kernel that only the faster side has still does the work of its line, whose culprit it must count against."""
+    for kernel in added:
+        place = fast.program.near_place(kernel.instruction)
+        if blamed := max((b for b in found if place in b.lines), key=lambda b: b.excess, default=None):
+            blamed.counterparts.append(kernel)
+            blamed.counterpart_seconds += fast.program.seconds(kernel)
 
 
 def _in_change(change: Change, slow: Side, fast: Side, slower_is_before: bool, floor: float) -> list[Blamed]:

@@ -12,7 +12,7 @@ from hloprobe.interventions.donate import keyword
 from hloprobe.program.blame.waste import MIN_COPY_BYTES
 from hloprobe.program.origins import argument_name
 from hloprobe.program.program import Program
-from hloprobe.study.findings.finding import Finding, Subject
+from hloprobe.study.findings.finding import FIX, Finding, Subject
 from hloprobe.wording import size
 from hloprobe.worker.protocol import argument_of
 
@@ -38,7 +38,7 @@ def copied_argument(subject: Subject) -> Iterator[Finding]:
                 " Where you can do without the old value, let go of it, and then donate it."
             )
             test = None
-        yield subject.finding("copied-argument", message, places, remedy, test, copies)
+        yield subject.finding("copied-argument", message, places, remedy, test, copies, test and FIX)
 
 
 def is_kept(subject: Subject, argument: str) -> bool:

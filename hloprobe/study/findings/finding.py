@@ -20,6 +20,9 @@ from hloprobe.study.findings.weights import Weights
 from hloprobe.study.opened_modules import Entry, Opened
 from hloprobe.study.study import Study
 
+# The commands that make a remedy's edit, and measure it.
+FIX, FIX_MEMORY = "fix", "fix --objective memory"
+
 
 class Resource(StrEnum):
     TIME = "time"
@@ -40,6 +43,7 @@ class Finding:
     kernels: list[str] = field(default_factory=list)
     costs: Resource | None = Resource.TIME  # None for what no amount could excuse.
     is_measured: bool = False  # If not, the share is an estimate.
+    measured_by: str | None = None
 
 
 @dataclass(eq=False)
@@ -145,12 +149,22 @@ class Subject:
         remedy: str,
         test: str | None,
         kernels: list[Kernel],
+        measured_by: str | None = None,
     ) -> Finding:
         """One that costs the time of these kernels."""
         names, is_measured = [kernel.name for kernel in kernels], bool(self.program.times)
         share = self.share(kernels)
         return Finding(
-            rule, self.entry.name, message, listed(places), remedy, test, share, names, is_measured=is_measured
+            rule,
+            self.entry.name,
+            message,
+            listed(places),
+            remedy,
+            test,
+            share,
+            names,
+            is_measured=is_measured,
+            measured_by=measured_by,
         )
 
     def places(self, kernels: list[Kernel]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hloprobe.study.findings.finding import Finding, Subject
+from hloprobe.study.findings.finding import FIX, Finding, Subject
 from hloprobe.study.rewrites import matched
 
 # Many programs have ops that some rewrite matches, and a match is no fault. So only a large share is worth a mention.
@@ -16,5 +16,5 @@ def rewritable(subject: Subject) -> Iterator[Finding]:
     if best and best.share >= MIN_SHARE:
         rule = best.rule
         message = f"This {rule.subject} can also be computed {rule.method}."
-        remedy = f"`hloprobe fix` measures the rewrite `{rule.name}`. It is untested here, and may be slower."
-        yield subject.finding("rewrite", message, best.places, remedy, f"--rewrite {rule.name}", best.kernels)
+        remedy = f"Use the rewrite `{rule.name}`. It may also be slower."
+        yield subject.finding("rewrite", message, best.places, remedy, f"--rewrite {rule.name}", best.kernels, FIX)

@@ -18,10 +18,10 @@ from hloprobe.program.cut_labels import label_of
 from hloprobe.program.program import Program
 from hloprobe.program.source_graph import SourceGraph
 from hloprobe.study.cut_candidates import cuts_for
-from hloprobe.study.findings import carried, sharding, slow_kernels
+from hloprobe.study.findings import branches, carried, donation, memory_use, promotion, sharding, slow_kernels
 from hloprobe.study.findings import size as sizes
-from hloprobe.study.findings.finding import Finding, Resource, Subject, listed
-from hloprobe.study.findings.remedies import BY_FRAMEWORK
+from hloprobe.study.findings.finding import FIX, Finding, Resource, Subject, listed
+from hloprobe.study.findings.remedies import in_framework
 from hloprobe.study.findings.rewritable import rewritable
 from hloprobe.study.findings.weights import is_contraction
 from hloprobe.wording import count, duration, size, some
@@ -35,14 +35,14 @@ SLOW_FOLDING_SECONDS = 0.3
 MIN_WEIGHT_BYTES = 4096
 MAX_A_RULE = 3
 
-_BARRIER = "Wrap the finished value in jax.lax.optimization_barrier; `hloprobe fix` finds the place and measures it."
+_BARRIER = "Wrap the finished value in jax.lax.optimization_barrier."
 _SCALING, _SHIFTING = ("multiply", "divide"), ("add", "subtract")
 
 
 def findings(subject: Subject) -> list[Finding]:
     """With shares of the whole workload, however small."""
     worst = (found for rule in RULES for found in sorted(rule(subject), key=lambda f: -f.share)[:MAX_A_RULE])
-    worst = (replace(f, remedy=BY_FRAMEWORK[subject.framework].get(f.rule, f.remedy)) for f in worst)
+    worst = (in_framework(finding, subject.framework) for finding in worst)
     return [replace(f, share=f.share * subject.part_of_the_time) if f.costs is Resource.TIME else f for f in worst]
 
 
@@ -206,10 +206,16 @@ RULES: tuple[Callable[[Subject], Iterator[Finding]], ...] = (
     sharding.added_collective,
     sharding.lagging_device,
     sizes.unrolled_loop,
-    sizes.saved_activations,
+    sizes.many_leaves,
+    memory_use.large_holders,
+    donation.undonated,
+    promotion.promoted_product,
+    branches.mapped_cond,
+    branches.branch_copy,
+    slow_kernels.slow_random,
 )
-# These answer "why is this still in my program?", so `lint` gives them however little they cost.
-EXPLANATIONS = ("unbound-weight", "unfolded-constant")
+# `lint` gives these however little they cost. Two answer "why is this still in my program?", and two grow with a model.
+EXPLANATIONS = ("unbound-weight", "unfolded-constant", "undonated-state", "promoted-product")
 
 
 def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
@@ -218,9 +224,12 @@ def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
         remedy += (
             f" {subject.software} drops barriers before it fuses, so also set `XLA_FLAGS={DISABLE_FLAG}={passes}`."
         )
+    for_branches = {kernel for kernels in branches.copies_for_branches(subject).values() for kernel in kernels}
     for suspect in subject.suspects:
         if (
             suspect.cause is cause
+            and for_branches.isdisjoint(suspect.kernels)
+            and not _is_in_jaxs_generator(subject, suspect)
             and suspect.share >= MIN_SHARE
             and suspect.gain >= MIN_GAIN
             and suspect.cost >= MIN_COST
@@ -228,8 +237,22 @@ def _wasted(subject: Subject, cause: Cause, remedy: str) -> Iterator[Finding]:
             test = _cut_option(subject, suspect)
             names = [kernel.name for kernel in suspect.kernels]
             yield Finding(
-                cause.value, subject.entry.name, suspect.explanation, suspect.source, remedy, test, suspect.share, names
+                cause.value,
+                subject.entry.name,
+                suspect.explanation,
+                suspect.source,
+                remedy,
+                test,
+                suspect.share,
+                names,
+                measured_by=FIX,
             )
+
+
+def _is_in_jaxs_generator(subject: Subject, suspect: Suspect) -> bool:
+    """No line of the user's can put a barrier there."""
+    wasted = suspect.wasted or dict.fromkeys((kernel.instruction for kernel in suspect.kernels), 1.0)
+    return 2 * sum(cost for op, cost in wasted.items() if subject.origins.of(op).is_random) > sum(wasted.values())
 
 
 def _cut_option(subject: Subject, suspect: Suspect) -> str:

@@ -1,4 +1,4 @@
-"""Rules about what makes a program large: in instructions, and in memory."""
+"""Rules about what gives a program many instructions, and so makes it slow to compile."""
 
 import statistics
 from collections import Counter, defaultdict
@@ -6,21 +6,18 @@ from collections.abc import Hashable, Iterator
 
 from hloprobe.hlo import ops
 from hloprobe.hlo.module import Instruction
-from hloprobe.program.memory import Role
 from hloprobe.program.program import Program
 from hloprobe.study.findings.finding import Finding, Resource, Subject, listed
-from hloprobe.wording import count, size
 
 # A loop is worth rewriting from this many copies; or from the second number, if the compile takes this long.
 MANY_COPIES, SOME_COPIES, SLOW_COMPILE_SECONDS = 32, 8, 10.0
 MIN_INSTRUCTIONS = 500
-# Saving activations is how a gradient works. It is worth naming where it holds most of a peak that could matter.
-ACTIVATIONS_SHARE, MIN_ACTIVATIONS_BYTES = 0.5, 128_000_000
+# A line for each leaf is worth naming from this many leaves, and this share of the instructions.
+MANY_LEAVES, LEAVES_SHARE, MAX_LINES = 100, 0.3, 5
 
 
 def unrolled_loop(subject: Subject) -> Iterator[Finding]:
-    ran = (op for kernel in subject.kernels for op in kernel.ops if op.opcode not in ops.FREE)
-    made = Counter(subject.origins.of(op).place for op in ran)
+    made = _instructions_by_line(subject)
     least = SOME_COPIES if (subject.compile_seconds or 0) >= SLOW_COMPILE_SECONDS else MANY_COPIES
     if made.total() < MIN_INSTRUCTIONS or (source := subject.unoptimized) is None:
         return
@@ -51,36 +48,36 @@ def unrolled_loop(subject: Subject) -> Iterator[Finding]:
         )
 
 
-def saved_activations(subject: Subject) -> Iterator[Finding]:
-    if (memory := subject.memory) is None or memory.first_backward_step is None:
+def many_leaves(subject: Subject) -> Iterator[Finding]:
+    """Unlike the steps of a loop, these copies do not feed each other."""
+    leaves = len(subject.program.module.entry.parameters)
+    if leaves < MANY_LEAVES or (source := subject.unoptimized) is None:
         return
-    saved = [
-        buffer
-        for buffer in memory.buffers
-        if buffer.role is Role.TEMPORARY and buffer.origin.is_differentiated and not buffer.origin.is_backward
-        if (buffer.last_step or 0) >= memory.first_backward_step
-    ]
-    total = sum(buffer.bytes for buffer in saved)
-    # One buffer is what a checkpoint itself keeps.
-    droppable = total - max((buffer.bytes for buffer in saved), default=0)
-    if droppable >= max(MIN_ACTIVATIONS_BYTES, ACTIVATIONS_SHARE * memory.peak_bytes):
-        by_line = Counter[str]()
-        for buffer in saved:
-            by_line[buffer.origin.place] += buffer.bytes
+    made = _instructions_by_line(subject)
+    repeats = {place: own for place, own in _repeats(source, by_shape=False).items() if len(own) >= MANY_LEAVES}
+    hottest = sorted(repeats, key=lambda place: -made[place])[:MAX_LINES]
+    places = [place for place in hottest if _longest_chain(source, set(repeats[place])) < SOME_COPIES]
+    share = sum(made[place] for place in places) / (made.total() or 1)
+    if share >= LEAVES_SHARE:
         message = (
-            f"{count(len(saved), 'activation')} of the forward pass, {size(total)}, are kept for the backward pass."
+            f"This is traced once for each of about {min(len(repeats[places[0]]), leaves):,} arrays, which makes"
+            f" {share:.0%} of the {made.total():,} instructions that code is generated for."
         )
         remedy = (
-            "Wrap each layer, or the scan's body, in jax.checkpoint. It then keeps only its input,"
-            " and runs forward twice."
+            "Work on few large arrays: stack like layers, or join the leaves with jax.flatten_util.ravel_pytree."
+            " For an optimizer, use optax.flatten."
         )
-        places, share = listed(place for place, _ in by_line.most_common()), droppable / memory.peak_bytes
         yield Finding(
-            "saved-activations", subject.entry.name, message, places, remedy, None, share, costs=Resource.MEMORY
+            "many-leaves", subject.entry.name, message, listed(places), remedy, None, share, costs=Resource.COMPILE_TIME
         )
 
 
-def _repeats(source: Program) -> dict[str, list[Instruction]]:
+def _instructions_by_line(subject: Subject) -> Counter[str]:
+    ran = (op for kernel in subject.kernels for op in kernel.ops if op.opcode not in ops.FREE)
+    return Counter(subject.origins.of(op).place for op in ran)
+
+
+def _repeats(source: Program, by_shape: bool = True) -> dict[str, list[Instruction]]:
     """For each line, the copies of one of its ops in the forward pass."""
     groups: dict[str, dict[Hashable, list[Instruction]]] = defaultdict(lambda: defaultdict(list))
     for op in source.flow.inputs:
@@ -89,7 +86,8 @@ def _repeats(source: Program) -> dict[str, list[Instruction]]:
         tag = source.tag(op)
         scope = source.source_ops(tag)[-1].scope if tag else op.op_name
         if "transpose(" not in scope:
-            groups[place][source.span_of_tag(tag), op.opcode, op.shape.logical].append(op)
+            made_at = source.span_of_tag(tag) if by_shape or not tag else source.source_ops(tag)[-1].frames
+            groups[place][made_at, op.opcode, by_shape and op.shape.logical].append(op)
     usual = {place: statistics.mode(sorted(map(len, own.values()))) for place, own in groups.items()}
     return {place: next(same for same in own.values() if len(same) == usual[place]) for place, own in groups.items()}
 

@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hloprobe import policy
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.module import Instruction
 from hloprobe.program.blame.suspects import traffic
 from hloprobe.program.program import Program
-from hloprobe.study.findings.finding import Finding, Subject
+from hloprobe.study.findings.finding import FIX, Finding, Subject
 from hloprobe.wording import duration
 
 # A selection beats a sort when it keeps under this share of at least this many.
@@ -18,6 +19,7 @@ TOP_SHARE, MIN_SORTED = 1 / 8, 256
 SLOW_FACTOR, SLOW_SECONDS = 40, 5e-4
 # A kernel that touches fewer bytes is mostly its launch. So many of those add up to a millisecond or so.
 TINY_BYTES, MANY_LAUNCHES = 1 << 12, 2000
+RANDOM_SHARE = 0.5
 
 
 def sort_as_top_k(subject: Subject) -> Iterator[Finding]:
@@ -32,7 +34,8 @@ def sort_as_top_k(subject: Subject) -> Iterator[Finding]:
                 yield subject.finding("sort-as-top-k", message, [program.near_place(sort)], remedy, None, [kernel])
 
 
-def slow_in_loop(subject: Subject) -> Iterator[Finding]:
+def slow_in_loops(subject: Subject) -> dict[tuple[str, str, bool], list[Kernel]]:
+    """Returns the slow products and convolutions in loops: by line, op, and whether a layout is to blame."""
     slow = {
         distance.kernel: distance
         for distance in subject.distances
@@ -48,7 +51,12 @@ def slow_in_loop(subject: Subject) -> Iterator[Finding]:
                 by_line[subject.origins.of(op).place, "convolution", True][kernel] = None
             elif kernel in slow and kernel.steps == [kernel]:  # A whole loop's time says nothing of one op.
                 by_line[subject.origins.of(op).place, op.opcode, False][kernel] = None
-    for (place, what, is_by_layout), kernels in by_line.items():
+    return {key: list(kernels) for key, kernels in by_line.items()}
+
+
+def slow_in_loop(subject: Subject) -> Iterator[Finding]:
+    slow = {distance.kernel: distance for distance in subject.distances}
+    for (place, what, is_by_layout), kernels in slow_in_loops(subject).items():
         remedy = "Unroll the loop, with unroll=True or a Python loop"
         if is_by_layout:
             message = "This convolution is in a loop and is not channels-last, so XLA runs it without its library."
@@ -59,23 +67,37 @@ def slow_in_loop(subject: Subject) -> Iterator[Finding]:
                 f"In its loop this {what} takes {duration(took)}, where the device's limits allow {duration(least)}."
             )
             remedy += "; or batch the steps that do not depend on each other."
-        yield subject.finding("slow-in-loop", message, [place], remedy, None, list(kernels))
+        yield subject.finding("slow-in-loop", message, [place], remedy, None, kernels, FIX)
+
+
+def is_tiny(subject: Subject, kernel: Kernel) -> bool:
+    return traffic(kernel) < TINY_BYTES and subject.program.seconds(kernel) < policy.TINY_KERNEL * kernel.runs
 
 
 def tiny_kernels(subject: Subject) -> Iterator[Finding]:
-    program = subject.program
-
-    def is_tiny(kernel: Kernel) -> bool:
-        return traffic(kernel) < TINY_BYTES and program.seconds(kernel) < policy.TINY_KERNEL * kernel.runs
-
-    tiny = list(filter(is_tiny, subject.kernels))
+    tiny = [kernel for kernel in subject.kernels if is_tiny(subject, kernel)]
     launches = sum(kernel.runs for kernel in tiny)
     if launches >= MANY_LAUNCHES and subject.share(tiny) >= policy.BUSY_SHARE:
         message = f"A call runs {launches:,} kernels that each touch only a few kB, so launching them takes the time."
+        remedy = "Do more in each step: jax.vmap over what is independent, or unroll the scan. That is often no faster."
+        yield subject.finding("tiny-kernels", message, subject.places(tiny)[:3], remedy, None, tiny, FIX)
+
+
+def slow_random(subject: Subject) -> Iterator[Finding]:
+    """It needs a profile, since a model of the cost does not know how well this code vectorizes."""
+    shares = {
+        kernel: subject.share([kernel]) * sum(part for o, part in subject.origins.shares(kernel).items() if o.is_random)
+        for kernel in (subject.kernels if subject.program.times else ())
+    }
+    kernels = [kernel for kernel, share in shares.items() if share]
+    if sum(shares.values()) >= RANDOM_SHARE and any("threefry" in op.scope for op in subject.program.tags.values()):
+        message = "Making random numbers with Threefry, JAX's default generator, takes most of the time."
         remedy = (
-            "Do more in each step: jax.vmap over what is independent, or give the scan unroll=8 so that steps can fuse."
+            'Draw fewer, or reuse them. On a GPU or TPU, try a key from jax.random.key(seed, impl="rbg"),'
+            " which gives other numbers."
         )
-        yield subject.finding("tiny-kernels", message, subject.places(tiny)[:3], remedy, None, tiny)
+        finding = subject.finding("random-numbers", message, subject.places(kernels)[:1], remedy, None, kernels)
+        yield replace(finding, share=sum(shares.values()))
 
 
 def _kept_from_an_end(program: Program, sort: Instruction, length: int) -> int | None:

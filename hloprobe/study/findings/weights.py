@@ -31,7 +31,7 @@ class Weights:
             else:
                 merged = frozenset[Instruction]().union(*filter(None, own))
                 self.sources[node] = merged if len(merged) <= _MAX_SOURCES else None
-        self.parameters = set[Instruction]() if self._trains() or self._takes_a_gradient() else self._by_use()
+        self.parameters = set[Instruction]() if self._trains() or self.takes_a_gradient else self._by_use()
 
     def is_constant(self, node: Instruction) -> bool:
         return self.sources[node] == frozenset()
@@ -83,7 +83,8 @@ class Weights:
         named = ("w", "kernel", "param", "state", "model", "filter")
         return one.startswith(named) and not other.startswith(named)
 
-    def _takes_a_gradient(self) -> bool:
+    @property
+    def takes_a_gradient(self) -> bool:
         """It is most likely with respect to what looks like a weight, which then changes on every call."""
         program = self._program
         scopes = (op.scope for op in program.tags.values()) if program.tags else (n.op_name for n in self.sources)

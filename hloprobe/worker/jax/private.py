@@ -5,7 +5,7 @@ import importlib
 import inspect
 import io
 import re
-import reprlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,12 +22,11 @@ from jax._src.lib.mlir.dialects import hlo
 from ..arrays import unaligned
 from ..protocol import Json, Refusal
 from ..stacks import stack
-from ..timeline import Invocation
 from .compile_hook import Hook
 
 __all__ = ["hlo", "ir"]
 
-_LARGE_BYTES = 1 << 26
+_LARGE_BYTES, _FRAMES = 1 << 26, 32
 _LOADS = hasattr(compiler, "backend_compile_and_load")
 _BUILD_OPTIONS = (
     "allow_spmd_sharding_propagation_to_parameters",
@@ -38,8 +37,9 @@ _BUILD_OPTIONS = (
 
 # (module, options, devices, host callbacks, compile) -> executable, where compile(module, callbacks) goes on as usual
 CompileHook = Callable[[Any, Any, list[Any], Sequence[Any], Callable[[Any, Sequence[Any]], Any]], Any]
-# (executable, its flat arguments, those as they were given, call) -> outputs, where call(arguments) runs it
-CallHook = Callable[[Any, list[Any], list[Any], Callable[[list[Any]], Any]], Any]
+# (executable, its flat arguments, those as they were given, the seconds that it took to put them on the device, call)
+# -> outputs, where call(arguments) runs it
+CallHook = Callable[[Any, list[Any], list[Any], float, Callable[[list[Any]], Any]], Any]
 
 
 class JitCall(NamedTuple):
@@ -62,7 +62,11 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
 
     def call_hook(self: Any, *args: Any) -> Any:
         kept = [arg for number, arg in enumerate(args) if number in self.kept_var_idx]
+        start = time.perf_counter()
         flat = list(self.in_handler(kept + list(self.mut.in_mut if self.mut else ())))
+        if not all(isinstance(arg, jax.Array) for arg in kept):
+            jax.block_until_ready(flat)
+        seconds = time.perf_counter() - start
 
         def proceed(arguments: list[Any]) -> Any:
             handler, self.in_handler = self.in_handler, lambda _: arguments
@@ -71,7 +75,7 @@ def hooked(on_compile: CompileHook, on_call: CallHook) -> Iterator[None]:
             finally:
                 self.in_handler = handler
 
-        return on_call(self.xla_executable, flat, kept, proceed)
+        return on_call(self.xla_executable, flat, kept, seconds, proceed)
 
     with (
         contextlib.closing(Hook(compile_hook, is_innermost=True)),
@@ -131,6 +135,23 @@ def on_each_jit(note: Callable[[Any, object], None]) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def around_each_dispatch(span: Callable[[], contextlib.AbstractContextManager[None]]) -> Iterator[None]:
+    """Runs the Python side of each later `jit` inside `span()`."""
+    boundary = pjit.api_boundary
+    source_info_util.register_exclusion(__file__)  # Or the stack of a nested `jit` would seem to end here.
+
+    def spanning(function: Any, **keywords: Any) -> Any:
+        def in_a_span(*args: Any, **given: Any) -> Any:
+            with span():
+                return function(*args, **given)
+
+        return boundary(in_a_span if getattr(function, "__name__", "") == "cache_miss" else function, **keywords)
+
+    with mock.patch.object(pjit, "api_boundary", spanning):
+        yield
+
+
 def jit_call() -> JitCall | None:
     """Returns the call of a jitted function that is being compiled. None for an explicit `compile()`."""
     local = next((frame.f_locals for frame in stack() if frame.f_code.co_name == "cache_miss"), {})
@@ -152,30 +173,6 @@ def qualified_name(call: JitCall) -> str:
 def jit_keywords(call: JitCall) -> Json:
     """Returns what a `jit` around this one must repeat."""
     return {name: list(value) for name in ("static_argnums", "donate_argnums") if (value := getattr(call.info, name))}
-
-
-def invocation(call: JitCall) -> Invocation:
-    function, info, arguments = call.function, call.info, {}
-    names = parameter_names(function)
-    given = {names[at] if at < len(names) else f"argument {at}": value for at, value in enumerate(call.args)}
-    static = {*info.static_argnames, *(name for at, name in enumerate(given) if at in info.static_argnums)}
-    for name, value in (given | call.kwargs).items():
-        if name in static:
-            arguments[name] = f"the static value {reprlib.repr(value)}"
-        else:
-            leaves = jax.tree_util.tree_leaves_with_path(value)
-            arguments |= {name + jax.tree_util.keystr(path): _type_of(leaf) for path, leaf in leaves}
-    inner = definition(call)
-    code = getattr(inner, "__code__", None)
-    file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
-    is_jaxs = file.startswith(str(Path(jax.__file__).parent) + "/")
-    return Invocation(function, getattr(inner, "__name__", type(inner).__name__), file, line, is_jaxs, arguments)
-
-
-def _type_of(leaf: Any) -> str:
-    if not hasattr(leaf, "shape"):
-        return f"a Python {type(leaf).__name__}"
-    return f"{'weakly typed ' if getattr(leaf, 'weak_type', False) else ''}{leaf.dtype}{list(leaf.shape)}"
 
 
 @contextlib.contextmanager
@@ -386,6 +383,18 @@ def where_used(traced: Any, message: str) -> str:
                 return f'\n  File "{place[1]}", line {place[2]}'
             pending += inner
     return ""
+
+
+@contextlib.contextmanager
+def with_deep_stacks() -> Iterator[None]:
+    """JAX keeps ten frames for an op, and a library may use up all of them before the user's line."""
+    name = "jax_traceback_in_locations_limit"
+    limit = getattr(jax.config, name)
+    jax.config.update(name, max(limit, _FRAMES) if limit > 0 else limit)
+    try:
+        yield
+    finally:
+        jax.config.update(name, limit)
 
 
 def keep_lines_of(folder: str) -> None:

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,9 @@ from ..callbacks import Tape
 from ..capture import Captured, Recorder, Seen
 from ..inputs import read_inputs
 from ..protocol import Json, Refusal, argument_of, write_json
-from ..timeline import COMPILING, OURS, RUNNING, TRACING
-from . import jits, layers, private, stablehlo
+from ..script_calls import is_unusual
+from ..timeline import COMPILING, DISPATCHING, OURS, RUNNING, TRACING, TRANSFERRING
+from . import invocations, jits, layers, private, stablehlo
 from .walking import functions_of
 
 
@@ -73,6 +74,10 @@ class _Program:
             "function": self._function(),
         }
 
+    @cached_property
+    def has_varying_work(self) -> bool:
+        return stablehlo.has_varying_work(private.parse(self.bytecode))
+
     def _function(self) -> str | None:
         if len(self.namesakes) < 2 and not self.qualified_name.endswith("<lambda>"):
             return None
@@ -104,7 +109,7 @@ class _Watcher:
             call = private.jit_call()
             program = self._program(module, options, devices, len(callbacks), call)
             seen = recorder.add("jax", stablehlo.name_of(module), program.save)
-            invocation = private.invocation(call) if call and not self._stop_at else None
+            invocation = invocations.invocation(call) if call and not self._stop_at else None
         seen.trace_seconds = self.latest["lowering"] + (recorder.trace_seconds or self.latest["tracing"])
         seen.is_eager, seen.size = bool(invocation and invocation.is_the_frameworks), len(program.bytecode)
         self.latest.update(tracing=0.0, lowering=0.0)
@@ -126,13 +131,30 @@ class _Watcher:
         self._known[id(executable)] = executable, seen, program
         return executable
 
-    def on_call(self, executable: Any, flat: list[Any], given: list[Any], proceed: Callable[[list[Any]], Any]) -> Any:
+    def on_call(
+        self,
+        executable: Any,
+        flat: list[Any],
+        given: list[Any],
+        transfer_seconds: float,
+        proceed: Callable[[list[Any]], Any],
+    ) -> Any:
         if id(executable) not in self._known:
             if self._stop_at and not self._known:
                 raise Captured
             return proceed(flat)
         _, seen, program = self._known[id(executable)]
         recorder, was_held = self._recorder, seen.arrays is not None
+        on_the_host = (name for name, arg in zip(program.arguments, given, strict=False) if isinstance(arg, np.ndarray))
+        seen.calls.host_arguments = list(dict.fromkeys(on_the_host))
+        if seen.calls.host_arguments:
+            seen.calls.transfer_seconds.append(transfer_seconds)
+            recorder.timeline.add(TRANSFERRING, transfer_seconds)
+        if was_held and recorder.keeps_a_typical_call and is_unusual(seen.held_call, seen.seconds):
+            with recorder.timeline.span(OURS):
+                if program.has_varying_work:
+                    seen.calls.has_varying_work, was_held = True, False
+                    seen.arrays, seen.held_call = self._copy(program, flat), len(seen.seconds)
         recorder.hold(seen, partial(self._copy, program, flat))
         if self._stop_at:
             if self._must_run(program):
@@ -152,8 +174,11 @@ class _Watcher:
             outputs = jax.block_until_ready(proceed(flat))
         seen.seconds.append(time.perf_counter() - start)
         recorder.timeline.add(RUNNING, seen.seconds[-1])
+        seen.calls.note_call(start)
         if copies and _worst_value(outputs) > max(_worst_value(copies), seen.is_eager):
             seen.arrays, seen.made_nan, seen.held_call, is_newly_held = copies, True, len(seen.seconds) - 1, True
+        elif copies:
+            seen.calls.magnitudes.append(list(map(_magnitude, outputs)))
         if is_newly_held:
             program.tape.kept = recording
         return outputs
@@ -185,7 +210,7 @@ class _Watcher:
         if call:
             program.qualified_name = private.qualified_name(call)
             program.namesakes[getattr(private.definition(call), "__code__", None)] = program.qualified_name
-        if program.site and not self._stop_at:
+        if not self._stop_at:
             parameters = stablehlo.parameters(module)[stablehlo.token_count(module) :]
             program.arguments = [argument_of(parameter["name"]) for parameter in parameters]
         return program
@@ -215,7 +240,11 @@ def watching(
     watcher = _Watcher(recorder, stop_at, names, source or {})
     with (
         private.on_one_host(),
+        private.with_deep_stacks(),
         private.hooked(watcher.on_compile, watcher.on_call),
+        private.around_each_dispatch(partial(recorder.timeline.span, DISPATCHING))
+        if not stop_at
+        else contextlib.nullcontext(),
         private.listening(*(partial(watcher.on_step, step) for step in watcher.latest)),
     ):
         yield
@@ -227,15 +256,22 @@ def _worst_value(values: Sequence[Any]) -> int:
     return max((2 if np.isnan(a).any() else 1 for a in floats if not np.isfinite(a).all()), default=0)
 
 
-def traced(fn: Any, args: tuple[Any, ...]) -> tuple[Any, Any]:
+def _magnitude(value: Any) -> float:
+    if not jax.dtypes.issubdtype(value.dtype, np.inexact):
+        return 0.0
+    sizes = np.abs(np.asarray(value)).astype(np.float64)
+    return float(sizes.max(initial=0.0, where=np.isfinite(sizes)))
+
+
+def traced(fn: Any, args: tuple[Any, ...], keywords: Json | None = None) -> tuple[Any, Any]:
     """The jitted function, traced ahead so that whatever tracing runs eagerly is not taken for the workload."""
     jitted = fn if private.is_jitted(fn) else jax.jit(fn)
-    return jitted, jitted.trace(*args)
+    return jitted, jitted.trace(*args, **keywords or {})
 
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
     names, recorder.is_jitted = private.parameter_names(fn), private.is_jitted(fn)
-    has_shapes = any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves(args))
+    has_shapes = any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in jax.tree.leaves((args, recorder.keywords)))
     private.refuse_several_hosts(jax.process_count())
     if source.get("target") or (has_shapes and source.get("accepts_shapes")):
         source["compile_only"] = True
@@ -249,11 +285,11 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
         if attempt:  # A notebook has compiled this function before, so the hook saw nothing.
             jax.clear_caches()
         with recorder.tracing():
-            jitted, _ = traced(fn, args)
+            jitted, _ = traced(fn, args, recorder.keywords)
         if private.has_run(jitted):
             jitted.clear_cache()  # Or it would run again, past the hook, and donate.
         with watching(recorder, "call", names, source), contextlib.suppress(Captured):
-            jitted(*args)
+            jitted(*args, **recorder.keywords)
         if recorder.seen:
             return
 
@@ -269,8 +305,8 @@ def _record_without_running(fn: Any, args: tuple[Any, ...], recorder: Recorder, 
         placed = own if not is_mesh or (own and len(own.device_set) > 1) else None
         return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=placed) if is_array else leaf
 
-    with recorder.tracing():
-        program = traced(fn, jax.tree.map(abstract, args))[1]
+    with recorder.tracing(), private.with_deep_stacks():
+        program = traced(fn, *jax.tree.map(abstract, (args, recorder.keywords)))[1]
         recorder.traced = True
         try:
             lowered = program.lower(lowering_platforms=(target["platform"],) if target else None)

@@ -120,7 +120,9 @@ def _run_again(job: Job) -> list[Unit]:
         compiled[id(executable)] = executable, unit
         return executable
 
-    def on_call(executable: Any, flat: list[Any], _: list[Any], proceed: Callable[[list[Any]], Any]) -> Any:
+    def on_call(
+        executable: Any, flat: list[Any], given: list[Any], seconds: float, proceed: Callable[[list[Any]], Any]
+    ) -> Any:
         unit = compiled.get(id(executable), (None, None))[1]
         if unit and unit["id"] not in units:
             arguments = _Arguments([np.array(array) for array in flat], [array.sharding for array in flat])

@@ -101,6 +101,17 @@ def callbacks(module: Any, count: int) -> list[Callback] | None:
     return [found[index] for index in range(count)] if len(found) == count else None
 
 
+def has_varying_work(module: Any) -> bool:
+    """Whether it has a branch, or a loop that does more than to count up to a constant."""
+    counting = {"stablehlo.constant", "stablehlo.compare", "stablehlo.return"}
+    for op, _ in (pair for function in functions_of(module).values() for pair in walk(function, {})):
+        if op.name in ("stablehlo.case", "stablehlo.if"):
+            return True
+        if op.name == "stablehlo.while" and {own.operation.name for own in block_of(op).operations} != counting:
+            return True
+    return False
+
+
 def is_token(value: Any) -> bool:
     return "token" in str(value.type)
 

@@ -1,9 +1,11 @@
 """Captures the functions that TensorFlow compiles, with their arguments and the values of their variables."""
 
 import contextlib
+import inspect
 import os
 import platform
 import re
+import reprlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,12 +17,14 @@ import tensorflow as tf
 from tensorflow.python.eager.polymorphic_function import atomic_function, polymorphic_function
 from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import resource_variable_ops
+from tensorflow.python.util import nest
 
 from .. import arrays
 from ..capture import Captured, Recorder, Seen
 from ..inputs import read_inputs
 from ..protocol import Json, Refusal, write_json
-from ..timeline import COMPILING, RUNNING, TRACING
+from ..stacks import stack
+from ..timeline import COMPILING, RUNNING, STATIC_VALUE, TRACING, Invocation
 from . import graphs
 
 _AUTO_CLUSTERING = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"
@@ -101,6 +105,9 @@ def watching(recorder: Recorder, stop: bool = False) -> Iterator[None]:
         seen.seconds.append(time.perf_counter() - start)
         # TensorFlow compiles in the first call.
         recorder.timeline.add(RUNNING if len(seen.seconds) > 1 else COMPILING, seen.seconds[-1])
+        seen.calls.note_call(start)
+        if len(seen.seconds) == 1:
+            recorder.timeline.add_compile(_invocation(function, args), seen.seconds[0])
         return outputs
 
     trace = recorder.timeline.span(TRACING)(func_graph.func_graph_from_py_func)
@@ -108,25 +115,49 @@ def watching(recorder: Recorder, stop: bool = False) -> Iterator[None]:
         yield
 
 
-def concrete_call(fn: Any, args: tuple[Any, ...]) -> Callable[[], Any]:
+def _invocation(function: Any, tensors: list[Any]) -> Invocation:
+    """Describes a call that had to compile, by the arguments of its `tf.function` where that is on the stack."""
+    local = next((frame.f_locals for frame in stack() if frame.f_code.co_name == "call_hook"), None)
+    inner = inspect.unwrap(local["self"].python_function) if local else None
+    code = getattr(inner, "__code__", None)
+    given = {f"argument {number}": tensor for number, tensor in enumerate(tensors)}
+    if local:
+        with contextlib.suppress(TypeError, ValueError):
+            given = inspect.signature(local["self"].python_function).bind(*local["args"], **local["kwargs"]).arguments
+    arguments = {
+        name + "".join(f"[{key!r}]" for key in path): (
+            f"{tf.as_dtype(leaf.dtype).name}{list(leaf.shape)}"
+            if tf.is_tensor(leaf) or (isinstance(leaf, np.ndarray) and leaf.dtype.kind in "biufc")
+            else f"{STATIC_VALUE} {reprlib.repr(leaf)}"
+        )
+        for name, value in given.items()
+        for path, leaf in nest.flatten_with_tuple_paths(value)
+    }
+    file, line = (code.co_filename, code.co_firstlineno) if code else ("", 0)
+    return Invocation(local and local["self"], name_of(function), file, line, False, arguments)
+
+
+def concrete_call(fn: Any, args: tuple[Any, ...], keywords: Json | None = None) -> Callable[[], Any]:
     """Traces ahead, so that creating variables is not taken for the workload."""
-    tensors = tf.nest.map_structure(lambda a: tf.constant(a) if isinstance(a, np.ndarray | np.generic) else a, args)
+    tensors, named = tf.nest.map_structure(
+        lambda a: tf.constant(a) if isinstance(a, np.ndarray | np.generic) else a, (args, keywords or {})
+    )
     if not hasattr(fn, "get_concrete_function"):
         plain = fn
         fn = (
-            tf.function(lambda *own: plain(*own), jit_compile=True)
+            tf.function(lambda *own, **by_name: plain(*own, **by_name), jit_compile=True)
             if not hasattr(fn, "__name__")
             else tf.function(fn, jit_compile=True)
         )
-    concrete = fn.get_concrete_function(*tensors)
-    return lambda: concrete(*tensors)
+    concrete = fn.get_concrete_function(*tensors, **named)
+    return lambda: concrete(*tensors, **named)
 
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
     if source.get("target"):
         raise Refusal("--target compiles with JAX's XLA. Dump this function's HLO, and give that file with --target.")
     with recorder.tracing():
-        call = concrete_call(fn, args)
+        call = concrete_call(fn, args, recorder.keywords)
     with watching(recorder, stop=True), contextlib.suppress(Captured):
         call()
 

@@ -42,7 +42,11 @@ def profiling(path: Path) -> Iterator[None]:
 def probes(elements: int, side: int) -> tuple[Callable[[], object], Callable[[], object]]:
     """Calls that are bound by memory and by arithmetic. The first works in place, since new pages cost more."""
     held, matrix = tf.Variable(tf.zeros(elements)), tf.ones((side, side))
-    step = tf.function(lambda: held.assign(held + 1, read_value=False), jit_compile=True, autograph=False)
+
+    @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
+    def step() -> None:
+        held.assign(held + 1)
+
     multiply = tf.function(lambda x: x @ x, jit_compile=True, autograph=False)
 
     def finished(call: Callable[[], object]) -> None:

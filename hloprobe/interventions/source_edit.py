@@ -1,0 +1,23 @@
+from hloprobe.interventions.base import AdviceContext, Intervention
+
+
+class SourceEdit(Intervention, frozen=True, tag="edit"):
+    """Names an edit that a patched copy has. It holds none of the user's text, so a stripped run may keep it."""
+
+    only_changes_code, noun, kind_of_fix, reach = True, "edit", "edit", 0.0
+    title: str  # As "lax.map in batches of 8".
+    place: str
+    column: int
+    explanation: str
+    caution: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.title} at {self.place}"
+
+    @property
+    def remedy(self) -> str:
+        return self.explanation
+
+    def advice(self, audience: AdviceContext) -> list[str]:
+        return [f"At {self.place}, use {self.title}."]

@@ -1,0 +1,28 @@
+"""Puts the branches of a `cond` in the other order."""
+
+from collections.abc import Iterator
+
+from hloprobe.patch import texts
+from hloprobe.patch.source_edits.site import Choice, Site
+from hloprobe.program.source_files import SourceFile, argument
+from hloprobe.study.findings.branches import copies_for_branches
+from hloprobe.study.usage import Usages
+
+_EXPLANATION = (
+    "XLA copies a whole buffer for this `cond`, though a branch changes little or none of it. Which branch gets the"
+    " copy depends on their order, so the patch swaps them."
+)
+
+
+def sites(file: SourceFile, usages: Usages, for_memory: bool) -> Iterator[Site]:
+    for call in () if for_memory else file.calls("jax.lax.cond"):
+        predicate, if_true, if_false = (argument(call, *own) for own in enumerate(("pred", "true_fun", "false_fun")))
+        copies = copies_for_branches(usages.subject).get(file.place(call))
+        if not (copies and predicate and if_true and if_false):
+            continue
+        numpy, inserts = texts.imported(file.path, file.tree, "jax.numpy")
+        inserts += texts.around(file.path, predicate, f"{numpy}.logical_not(", ")")
+        inserts.append(texts.in_place_of(file.path, if_true, file.code(if_false)))
+        inserts.append(texts.in_place_of(file.path, if_false, file.code(if_true)))
+        choice = Choice.at(file, call, "the branches swapped", _EXPLANATION, inserts)
+        yield Site([choice], usages.subject.share(copies))
