@@ -168,5 +168,5 @@ def _edit(fix: Fix, cut: Cut, is_jax: bool, audience: AdviceContext) -> list[str
     for edit in fix.edits:
         is_names = re.fullmatch(r"\w+(, \w+)*", edit.value)
         code = barriers.statement(edit.value, barrier) if is_names else f"{barrier}({edit.value})"
-        said += [f"{_sentence(cut, edit)}:", f"    {code}"]
+        said += [f"{_sentence(cut, edit)}."] if edit.expressions[1:] else [f"{_sentence(cut, edit)}:", f"    {code}"]
     return said or cut.advice(audience)

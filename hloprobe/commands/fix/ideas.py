@@ -1,11 +1,13 @@
 """What `fix` can try, each with the share of the time that it might save."""
 
 from collections import defaultdict
+from functools import cache
 from statistics import median
 
 from hloprobe import policy
 from hloprobe.hlo.kernels import Kernel
-from hloprobe.interventions import DisablePasses, Donate, Flag, KeepMemory
+from hloprobe.interventions import Cut, DisablePasses, Donate, Flag, KeepMemory
+from hloprobe.patch.edits import edits_for
 from hloprobe.program import cut_labels
 from hloprobe.race import cut_settings, plan
 from hloprobe.race.context import Context
@@ -41,6 +43,15 @@ def everything(context: Context) -> Ideas:
     fixed = {Parts(candidate.cuts): candidate.promise for candidate in candidates(study)}
     fixed |= _donation(study, modules) | dict.fromkeys(_named_flags(study), 1.0)
 
+    graphs = {graph.unit: graph for graph in source_graphs(study)}
+
+    @cache
+    def can_be_written(parts: Parts) -> bool:
+        """Where there will be a patch, a cut that has no edit would cost the whole of it."""
+        cuts = (part for part in parts if isinstance(part, Cut))
+        has_patches = run.captures[0].framework == "jax" and run.header.source.can_run_again
+        return not has_patches or all(edits_for(cut, graphs[cut.unit], run.sources) for cut in cuts)
+
     def ideas(leader: Outcome | None) -> dict[Parts, float]:
         """The leader's own profile says what is left to gain."""
         race(context, [leader.setting] if leader else [], Profiled(run, len(run.rounds)))
@@ -55,6 +66,7 @@ def everything(context: Context) -> Ideas:
         by_rewrite = _rewrites(now, modules, near_the_limit.kernels)
         found |= {parts: promise + OTHER_PROMISE * unexplained for parts, promise in by_rewrite.items()}
         found |= {Parts([KeepMemory()]): _share_in_faults(now, name) * time_left}
+        found = {parts: promise for parts, promise in found.items() if can_be_written(parts)}
         return {parts: promise * unexplained for parts, promise in passes_and_flags(context).items()} | found
 
     return ideas

@@ -16,6 +16,8 @@ from hloprobe.verdicts.statistics import Verdict
 
 # With no --budget, the search gets this long, or this many of the baseline's compiles if that is longer.
 SECONDS, COMPILES = 45.0, 10
+# After an edit that gains this much, the baseline's profile says little about what is left.
+DECISIVE_GAIN = 10.0
 
 
 def fix(context: Context) -> None:
@@ -46,6 +48,8 @@ def _search_with_edits(context: Context) -> None:
     alone = edit_search.edited(context, choices) if choices else None
     alone = alone and edit_search.confirmed(context, alone)
     gain = rough_speedup(alone) if alone and alone.verdict is Verdict.FASTER else 0.0
+    if gain >= DECISIVE_GAIN and not context.budget.is_set:
+        return
     # What the edits have removed is no longer worth searching.
     search, left = Search(context, ideas.everything(context)), seconds - (context.executor.now() - start)
     kept = _search(context, search, left / max(gain, 1), gain)

@@ -90,7 +90,11 @@ def diagnoses(study: Study) -> list[Diagnosis]:
         diagnosis = Diagnosis(
             record.name, examination, kind, other, side, worst, spots, restoring if has_remedy else []
         )
-        found.append(replace(diagnosis, rewritten=_rewritten(study, record, diagnosis)))
+        found.append(
+            diagnosis
+            if kind is Kind.MISCOMPILED
+            else replace(diagnosis, rewritten=_rewritten(study, record, diagnosis))
+        )
     return sorted(found, key=lambda diagnosis: -list(Kind).index(diagnosis.kind))
 
 

@@ -22,7 +22,7 @@ from hloprobe.study.rows import Row
 from hloprobe.wording import amount, count, duration, lines_text, size, some
 from hloprobe.worker.protocol import argument_of
 
-_MAX_LINES, _MAX_FINDINGS = 6, 4
+_MAX_LINES, _MAX_FINDINGS = 6, 2
 # A kernel is far from the device's limit when it takes this many times longer than that allows.
 _FAR = 5
 # Where one line has this share of the time, it is probably a library's call, and says little by itself.
@@ -74,8 +74,9 @@ def profile_answer(breakdown: Breakdown) -> Answer:
     totals += [memory_sentence(record["memory"])] if record["memory"] else []
     totals += [compile_sentence(record["compile"])] if record["compile"]["seconds"] else []
     body: list[Paragraph] = [*findings[:_MAX_FINDINGS]] or [_without_a_finding(breakdown, calls)]
-    if rest := findings[_MAX_FINDINGS:]:
-        body.append([f"--verbose shows {count(len(rest), 'smaller finding')}."])
+    rest = findings[_MAX_FINDINGS:]
+    also = (f"Also, at {next(iter(own['source']), own['module'])}: {own['message']}" for own in _later_findings(record))
+    body[-1] = [*body[-1], *also]
     body += [[lines_table(study, shown), *_the_rest(record, shown, calls), *_other_ways(record)], totals]
     by_function = [f"By function: {shares(record['functions'])}"] if len(record["functions"]) > 1 else []
     details: list[Paragraph] = [*rest, by_function, limits_paragraph(record["limits"], calls)]
@@ -101,6 +102,14 @@ def _lead(record: ProfileRecord, calls: Calls) -> str:
     return (
         f"It takes {calls.time(record['ms'])} {calls.label}, and {first['share']:.0%} of that is at {first['place']}."
     )
+
+
+def _later_findings(record: ProfileRecord) -> list[Row]:
+    """Returns the worst of each of the next few rules, whose remedies are left to --verbose."""
+    worst: dict[str, Row] = {}
+    for finding in record["findings"]:
+        worst.setdefault(finding["rule"], finding)
+    return list(worst.values())[_MAX_FINDINGS:MAX_ROWS]
 
 
 def _without_a_finding(breakdown: Breakdown, calls: Calls) -> list[Block]:
