@@ -51,7 +51,7 @@ libraries: .venv-libraries/.installed
 	touch $@
 
 .venv/.for-tests: .venv/.installed
-	.venv/bin/pip install -q $(PINNED) -e ".[test,dev,tensorflow,cluster]"
+	.venv/bin/pip install -q $(PINNED) -e ".[test,dev,test-tensorflow,cluster]"
 	touch $@
 
 # The last JAX that has fusion_merger, with a GPU compiler that needs no GPU.

@@ -11,11 +11,11 @@ EXAMPLES = ROOT / "examples"
 HLOPROBE = [sys.executable, "-m", "hloprobe"]
 
 
-def hloprobe(*arguments: object, cwd: Path | str | None = None) -> tuple[dict, float]:
+def hloprobe(*arguments: object, cwd: Path | str | None = None, timeout: float | None = None) -> tuple[dict, float]:
     """The command's JSON, and its wall time."""
     start = time.perf_counter()
     command = [*HLOPROBE, str(arguments[0]), "--json", *map(str, arguments[1:])]
-    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False, timeout=timeout)
     if done.returncode:
         raise RuntimeError(done.stderr[-2000:])
     return json.loads(done.stdout), time.perf_counter() - start

@@ -1,29 +1,43 @@
-"""Checks the GPU path on a real card, and prints a table for docs/accelerators.md. Its budgets add up to 270 s.
+"""Checks the GPU path on a real card, and prints a table for docs/accelerators.md. It ends within ten minutes.
 
 python experiments/gpu_check.py FOLDER
 
-It makes the card look full for one check, so run it on a card that nobody else is using.
+It needs no network and no git. FOLDER gets each run as an archive without its inputs, to become test data.
+It takes most of the card for one check, so run it on a card that nobody else is using.
 """
 
 import datetime
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import suppress
+from functools import partial
+from importlib import metadata
 from pathlib import Path
 
-from common import EXAMPLES, ROOT, hloprobe
+from common import EXAMPLES
+from common import hloprobe as run_command
 
 from hloprobe.run.folder import RunFolder
 
-# Takes all but this many GiB of the card, until its input is closed.
+# Holds its memory until its input is closed.
 HOG = """
 import sys, jax
-size = jax.devices()[0].memory_stats()["bytes_limit"]
-held = jax.numpy.zeros(size - (int(sys.argv[1]) << 30), "uint8").block_until_ready()
+jax.numpy.zeros(1).block_until_ready()
 print("held", flush=True)
 sys.stdin.read()
 """
+TRAINING = Path(__file__).with_name("gpu_program.py")
+SECONDS = 540
 rows: list[tuple[str, bool, str]] = []
+started = time.monotonic()
+
+
+def hloprobe(*arguments: object) -> tuple[dict, float]:
+    return run_command(*arguments, timeout=max(SECONDS - (time.monotonic() - started), 1))
 
 
 def expect(what: str, holds: object, seen: object = "") -> None:
@@ -35,11 +49,39 @@ def by_name(found: dict) -> dict[str, dict]:
     return {setting["name"]: setting for setting in found["settings"]}
 
 
-def tiny_kernels(folder: Path) -> dict:
-    options = "--disable=priority-fusion", "--env=COPY=1", "--flag=--xla_gpu_enable_command_buffer=", "--budget=45"
-    found, _ = hloprobe("sweep", EXAMPLES / "trig_broadcast.py", *options, "-o", folder)
+def profile(folder: Path) -> None:
+    found, seconds = hloprobe("profile", TRAINING, "-o", folder)
     if found["environment"]["platform"] == "cpu":
         sys.exit("JAX sees no GPU. Install jax[cuda12].")
+    in_lines, on_device = sum(line["ms"] or 0 for line in found["lines"]), found["baseline"]["device_ms"] or 0
+    seen = f"{in_lines:.3f} ms of {on_device:.3f}, in {seconds:.0f} s on {found['environment']['device']}"
+    expect("the lines hold the device's time, with none hidden", 0.8 * on_device < in_lines < 1.25 * on_device, seen)
+    kinds = {kind["name"] for kind in found["kinds"]}
+    expect(
+        "its convolution and its loop's products are seen", {"convolution", "matrix product"} <= kinds, sorted(kinds)
+    )
+    limits = found["limits"]
+    rates = [limits["bytes_per_second"], limits["flops_per_second"], limits["half_flops_per_second"]]
+    expect("the limits are measured", all(rates), ", ".join(f"{(rate or 0) / 1e12:.2f} T" for rate in rates))
+
+
+def rewrite(folder: Path) -> None:
+    found, _ = hloprobe("sweep", TRAINING, "--rewrite=depthwise-as-shifts", "--budget=20", "-o", folder)
+    [setting] = found["settings"]
+    is_judged = setting["speedup"] and setting["verdict"] != "differs"
+    expect("a rewrite gives the same outputs", is_judged, f"{setting['verdict']}, {setting['speedup']}x")
+    found, _ = hloprobe("fix", folder, "--budget=60")
+    expect("fix tries rewrites, and ends", found["complete"], found["summary"][:160])
+
+
+def numerics(folder: Path) -> None:
+    found, _ = hloprobe("numerics", TRAINING, "--budget=20", "-o", folder)
+    expect("a sound program is not called wrong", found["verdict"] in ("agrees", "rounding"), found["summary"][:160])
+
+
+def tiny_kernels(folder: Path) -> None:
+    options = "--disable=priority-fusion", "--env=COPY=1", "--flag=--xla_gpu_enable_command_buffer=", "--budget=25"
+    found, _ = hloprobe("sweep", EXAMPLES / "trig_broadcast.py", *options, "-o", folder)
     baseline, (unfused, copy) = found["baseline"], map(by_name(found).get, ("priority-fusion", "COPY=1"))
     expect(
         "the device's clock is used", found["clock"] == "device", f"{baseline['device_ms']} ms of {baseline['ms']:.3f}"
@@ -47,11 +89,10 @@ def tiny_kernels(folder: Path) -> dict:
     expect("unfused kernels are slower", unfused["verdict"] == "slower", f"{unfused['speedup']}x")
     expect("a copy is the same", copy["verdict"] == "same", copy["interval"])
     expect("it is said to be bound by launches", any("bound by launches" in text for text in found["warnings"]))
-    return found["environment"]
 
 
 def ordinary_program(folder: Path) -> None:
-    found, seconds = hloprobe("sweep", EXAMPLES / "pair_forces.py", "--budget=90", "-o", folder)
+    found, seconds = hloprobe("sweep", EXAMPLES / "pair_forces.py", "--budget=45", "-o", folder)
     run, best = RunFolder(folder), found["settings"][0]
     expect(
         "every setting of pair_forces is judged",
@@ -75,39 +116,51 @@ def ordinary_program(folder: Path) -> None:
 
 
 def autotuning(folder: Path) -> None:
-    options = "--env=COPY=1", "--flag=--xla_gpu_autotune_level=1", "--min-effect=1", "--budget=60"
+    options = "--env=COPY=1", "--flag=--xla_gpu_autotune_level=1", "--min-effect=1", "--budget=20"
     found, _ = hloprobe("sweep", EXAMPLES / "encoder.py", *options, "-o", folder)
     copy = by_name(found)["COPY=1"]
     expect("a shared cache gives one program twice", copy["hlo"] and not copy["changes"])
     caches = {cache.name: len(list(cache.glob("*.*"))) for cache in (folder / "autotune").iterdir()}
     expect("a flag that changes autotuning has its own cache", len(caches) == 2, caches)
-    again, _ = hloprobe("sweep", folder, "--resume", "--budget=15")
+    again, _ = hloprobe("sweep", folder, "--resume", "--budget=5")
     expect("a resumed run compiles the same baseline", again["complete"])
 
 
 def crowded_card(folder: Path) -> None:
-    whole_card = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.97", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    command = ["env", *(f"{name}={value}" for name, value in whole_card.items()), sys.executable, "-c", HOG, "3"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as hog:
+    # JAX's own pool is then the hog, and leaves room for a process or two.
+    variables = os.environ | {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.93", "XLA_PYTHON_CLIENT_PREALLOCATE": "true"}
+    with subprocess.Popen(
+        [sys.executable, "-c", HOG], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as hog:
         expect("the card can be filled for the next check", hog.stdout.readline().strip() == "held")
-        options = "--disable=cse", "--disable=algsimp", "--disable=priority-fusion", "--min-effect=1", "--budget=60"
+        options = "--disable=cse", "--disable=algsimp", "--disable=priority-fusion", "--min-effect=1", "--budget=30"
         found, _ = hloprobe("sweep", EXAMPLES / "pair_forces.py", *options, "-o", folder)
     statuses = {name: setting["status"] for name, setting in by_name(found).items()}
     expect("a full card fails no setting", "failed" not in statuses.values(), statuses)
 
 
+def keep(run: Path, archive: Path) -> None:
+    """Archives the run without its inputs, with its traces beside it."""
+    small = run.with_name("kept") / run.name
+    run_command("strip", run, "-o", small)
+    with suppress(FileNotFoundError):
+        shutil.copytree(run / "traces/plugins", small / "traces/plugins")
+    shutil.make_archive(str(archive), "xztar", small.parent, small.name)
+
+
 def main() -> None:
-    folder, start = Path(sys.argv[1]), time.monotonic()
-    environment = tiny_kernels(folder / "tiny")
-    for check in (ordinary_program, autotuning, crowded_card):
-        try:
-            check(folder / check.__name__)
-        except RuntimeError as error:
-            expect(check.__name__.replace("_", " "), False, " ".join(str(error).split())[-200:])
-    commit = subprocess.run(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, capture_output=True, text=True).stdout
-    version, seconds = environment["versions"]["jax"], time.monotonic() - start
-    print(f"\n{environment['device']}, jax {version}, commit {commit.strip() or 'unknown'}, {datetime.date.today()},")
-    print(f"in {seconds:.0f} s:\n\n| check | holds | seen |\n| --- | --- | --- |")
+    folder = Path(sys.argv[1]).resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    for check in (profile, tiny_kernels, rewrite, numerics, ordinary_program, autotuning, crowded_card):
+        with tempfile.TemporaryDirectory() as scratch:
+            run = Path(scratch, check.__name__)
+            for step in (partial(check, run), partial(keep, run, folder / run.name)):
+                try:
+                    step()
+                except Exception as error:  # The card is lent for minutes, so the other checks go on.
+                    expect(run.name.replace("_", " "), False, " ".join(f"{error!r}".split())[-200:])
+    print(f"\njax {metadata.version('jax')}, {datetime.date.today()}, in {time.monotonic() - started:.0f} s:")
+    print("\n| check | holds | seen |\n| --- | --- | --- |")
     for what, holds, seen in rows:
         print(f"| {what} | {'yes' if holds else 'no'} | {seen} |")
     sys.exit(0 if all(holds for _, holds, _ in rows) else 1)

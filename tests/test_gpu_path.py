@@ -3,11 +3,15 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, not_replayed, run, verdicts, workload
+from support import EXAMPLES, WORKLOADS, document, not_replayed, run, verdicts, workload
 
+import hloprobe
+from hloprobe.execute import profiling
+from hloprobe.execute.workers import Workers
 from hloprobe.platforms.stand_in import SWITCH
 from hloprobe.run.folder import RunFolder
 
@@ -34,10 +38,10 @@ def fn(x):
 """
 
 
-def card(mode="Default"):
-    """The variables for a machine whose nvidia-smi reports one empty card."""
+def card(mode="Default", first_mib=80000):
+    """The variables for a machine whose nvidia-smi reports two cards. The second is empty."""
     Path("bin").mkdir(exist_ok=True)
-    Path("bin/nvidia-smi").write_text(f"#!/bin/sh\necho '0, GPU-a, 80000, {mode}'\n")
+    Path("bin/nvidia-smi").write_text(f"#!/bin/sh\necho '0, GPU-a, {first_mib}, {mode}\n1, GPU-b, 80000, Default'\n")
     Path("bin/nvidia-smi").chmod(0o755)
     path = f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"
     return {SWITCH: "1", "PATH": path, "CARD": str(Path("card").resolve())}
@@ -91,3 +95,76 @@ def test_a_setting_that_never_fits_is_left_out_and_not_failed():
     found = document("sweep", workload(CROWDED), *not_replayed(), "--env=TOO_LARGE=1", env=card())
     assert [setting["status"] for setting in found["settings"]] == ["not-run"]
     assert "`TOO_LARGE=1` found no room on the device" in " ".join(found["warnings"])
+
+
+def test_a_workload_runs_on_the_card_that_it_picks_with_its_own_variables():
+    found = document("profile", WORKLOADS / "picks_a_card.py", "-o", "run", env=card(first_mib=1))
+    assert found["ms"] > 0
+    kept = RunFolder(Path("run")).captures[0].env
+    assert {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "NCCL_PROTO", "TPU_VISIBLE_CHIPS"} <= set(kept)
+
+
+@pytest.mark.parametrize("can_be_turned_off", [True, False])
+def test_kernels_in_a_command_buffer_are_profiled_again_or_not_at_all(monkeypatch, can_be_turned_off):
+    """The traces are real, but for the name of one kernel, which is as CUPTI gives it inside a CUDA graph."""
+    spawn, read_trace, spawned = Workers.spawn, profiling.read_trace, []
+
+    def noting(workers, setting, extra_flags=(), **options):
+        spawned.append((spawn(workers, setting, extra_flags, **options), extra_flags))
+        return spawned[-1][0]
+
+    def hiding(path):
+        trace = read_trace(path)
+        if "--xla_gpu_enable_command_buffer=" in spawned[-1][1]:
+            assert not any(worker.is_alive for worker, _ in spawned[:-1])
+            if can_be_turned_off:
+                return trace
+        events = [e._replace(op="command_buffer_1") if "sort" not in e.op else e for e in trace.events]
+        return replace(trace, events=events)
+
+    monkeypatch.setattr(Workers, "spawn", noting)
+    monkeypatch.setattr(profiling, "read_trace", hiding)
+    for name, value in card("Exclusive_Process").items():
+        monkeypatch.setenv(name, value)
+    name = workload("def fn(x):\n    y = jnp.sin(x)\n    return jnp.sort(y)", "np.random.rand(256, 256),")
+    found = hloprobe.profile(name, progress=False).to_dict()
+    timed = {line["place"] for line in found["lines"] if line["ms"]}
+    assert timed == ({"model.py:7", "model.py:8"} if can_be_turned_off else set())
+    assert any("command buffers hide" in warning for warning in found["warnings"]) != can_be_turned_off
+
+
+def test_rounding_is_told_from_a_difference_where_settings_take_turns():
+    name = workload(
+        "fn = lambda x: (x * 1e4 + 1).sum(0) - x.sum(0) * 1e4",
+        "np.random.default_rng(0).random((9999, 64), np.float32),",
+    )
+    options = "--disable=tree_reduction_rewriter,dot-library-rewriter", "--min-effect=1000"
+    together, in_turn = (
+        document("sweep", name, *options, env=card(mode))["settings"][0] for mode in ("Default", "Exclusive_Process")
+    )
+    assert together["output_error"] > 1e-4
+    assert together["verdict"] == in_turn["verdict"] == "same"
+
+
+def test_a_donated_argument_takes_room_once():
+    name = workload("fn = jax.jit(lambda x: x + 1, donate_argnums=0)", "jnp.ones(1 << 18),")
+    document("sweep", name, "--disable=cse", "-o", "run", env=card())
+    assert RunFolder(Path("run")).results["baseline"].device_bytes == 1 << 20
+
+
+def test_numerics_names_tf32_where_products_are_inexact():
+    name = workload(
+        "fn = lambda x: (x + 1e4) @ x.T - x.sum(1) * 1e4", "np.random.default_rng(0).random((64, 64), np.float32),"
+    )
+    summary = document("numerics", name, env=card())["summary"]
+    assert 'TF32. To rule that out, use precision="highest"' in summary
+    assert "not subtracted" not in summary
+
+
+@pytest.mark.jax
+def test_a_pass_is_disabled_though_jax_has_turned_rematerialization_off():
+    env = {"JAX_COMPILER_ENABLE_REMAT_PASS": "false"}
+    found = document(
+        "sweep", workload("fn = lambda x: jnp.sin(x) * 2 + 1"), "--disable=fusion", "--min-effect=1000", env=env
+    )
+    assert found["settings"][0]["hlo"]["kernels"] > found["baseline"]["hlo"]["kernels"]

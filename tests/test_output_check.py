@@ -1,11 +1,14 @@
 """The output check sees each element, whatever stands beside it, and takes no rounding for a fault."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hloprobe.worker import arrays, outputs
+from hloprobe.worker.messages import CheckOutputs
 from hloprobe.worker.numerics import noise
 from hloprobe.worker.numerics.checks import checks, noise_by_float64
 from hloprobe.worker.numerics.noise import Noise
@@ -89,3 +92,15 @@ def test_what_may_be_a_size_an_index_or_a_mask_is_not_varied():
     kept = [np.int32(7), np.float32(0.5), np.arange(9), np.ones(4, bool), np.eye(3, dtype=np.float32)]
     kept = list(map(np.asarray, kept))
     assert all(map(np.array_equal, arrays.varied(kept, arrays.WAYS_TO_VARY[0]), kept))
+
+
+@pytest.mark.parametrize(("steady", "agrees"), [(1.0, True), (2.0, False)])
+def test_one_unsteady_output_does_not_stop_the_check_of_the_others(tmp_path, steady, agrees):
+    rng = np.random.default_rng(0)
+
+    def checked(value, save):
+        unit = SimpleNamespace(name="f", output_names=["a", "b"], outputs=lambda _: [rng.random(8), np.full(8, value)])
+        return outputs.check([unit], CheckOutputs("any", str(tmp_path), save, None))
+
+    assert checked(1.0, save=True).unsteady == 1
+    assert checked(steady, save=False).within == agrees

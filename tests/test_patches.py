@@ -153,3 +153,10 @@ def test_a_value_that_one_of_two_programs_differentiates_gets_one_barrier():
     plain, forward = (Edit("m.py", "gain", "after line 3", way) for way in (Direction.BOTH, Direction.FORWARD))
     other = Edit("m.py", "rows", "after line 4")
     assert without_repeats([[plain, other], [forward]]) == [[other], [forward]]
+
+
+@pytest.mark.parametrize("flag", ["--xla_gpu_enable_command_buffer=", "--xla_gpu_enable_triton_gemm=0"])
+def test_a_value_whose_type_is_not_known_is_never_written_as_an_option(flag):
+    [text] = spelled("import jax\n@jax.jit  # jit\ndef fn(x): ...", Flag(flag))
+    assert f'" {flag}"' in text
+    assert "compiler_options" not in text

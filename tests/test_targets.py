@@ -1,10 +1,23 @@
 """The GPU and TPU compilers, with no device and no network."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, document, error, in_namespace, interpreter, line_of, run, verdicts, workload
+from support import (
+    EXAMPLES,
+    WORKLOADS,
+    document,
+    error,
+    in_namespace,
+    interpreter,
+    line_of,
+    require,
+    run,
+    verdicts,
+    workload,
+)
 
 from hloprobe.platforms.offline import CARDS, spec
 
@@ -99,6 +112,50 @@ def test_an_op_that_the_backend_rejects_is_a_finding(offline):
     name = workload("def fn(x):\n    return jax.lax.linalg.schur(x)")
     found = document("lint", name, "--target", "tpu:v5e", "--python", interpreter("tpu"), status=1, **offline)
     assert [(f["rule"], f["source"]) for f in found["findings"]] == [("unsupported-op", ["model.py:7"])]
+
+
+def test_the_founding_question_is_answered_with_python_lines(offline):
+    require("tensorflow")
+    shutil.copy(EXAMPLES / "tf_shared_xorshift.py", "model.py")
+    refusal = error("sweep", "model.py", "--disable", "fusion_merger")
+    assert "hloprobe sweep model.py --target h100 --jax 0.4.35 --disable fusion_merger" in refusal
+    # This interpreter is what --jax would fetch. It has no TensorFlow.
+    options = "--target", "h100", "--python", interpreter("old-jax"), "--disable", "fusion_merger"
+    found = document("sweep", "model.py", *options, **offline)
+    [setting] = found["settings"]
+    assert (found["baseline"]["hlo"]["fusions"], setting["hlo"]["fusions"]) == (2, 3)
+    [change] = setting["changes"]
+    assert {f"model.py:{line}" for line in (12, 14, 15, 16)} <= set(change["source"])
+    assert "model.py:14" in found["summary"]
+
+
+def test_equal_products_get_equal_estimates_at_their_own_line(offline):
+    name, python = WORKLOADS / "tied_embedding.py", interpreter("accelerators")
+    found = document("profile", name, "--target", "h100", "--python", python, "-o", "run", **offline)
+    first, floor = found["lines"][0], found["floor"]
+    assert first["place"].endswith("tied_embedding.py:9")
+    assert first["ms"] is None
+    assert first["share"] * floor["estimated_ms"] == pytest.approx(3 * 2 * 16384 * 768 * 50304 / 989e9, rel=0.1)
+    assert sum(line["share"] for line in found["lines"] if line["place"].endswith(":8")) < 0.05
+    assert (floor["bound"], floor["fits"]) == ("arithmetic", True)
+    assert "Nothing was tried" in document("fix", "run", **offline)["summary"]
+
+
+def test_a_script_runs_once_on_the_cpu_and_is_compiled_for_the_target(offline):
+    Path("train.py").write_text(
+        "import jax, jax.numpy as jnp\n"
+        "open('runs', 'a').write('x')\n"
+        "@jax.jit\n"
+        "def step(a):\n"
+        "    return jnp.linalg.cholesky(a @ a.T + jnp.eye(512))\n"
+        "for _ in range(3):\n"
+        "    step(jnp.ones((512, 512)))\n"
+    )
+    options = "--target", "h100", "--module", "step", "--", interpreter("accelerators"), "train.py"
+    found = document("profile", *options, **offline)
+    assert found["lines"][0]["place"] == "train.py:5"
+    assert found["ms"] is None
+    assert Path("runs").read_text() == "x"
 
 
 def test_bad_targets_get_clear_errors():

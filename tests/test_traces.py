@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 import pytest
-from support import corpus, document
+from support import corpus, document, error
 
 from hloprobe.dump import logs
+from hloprobe.dump.events import Event, busy_seconds
 from hloprobe.dump.profile import all_kernel_times, kernel_times, read_events, read_trace
 from hloprobe.hlo.parser import parse
 
@@ -115,3 +116,49 @@ def test_an_autotuners_trial_compiles_are_not_counted(has_times):
         "dce": 2,
         "autotuner": 1,
     }
+
+
+GPU_MODULE = """HloModule m
+slice { p = f32[8,8] parameter(0)
+ inner = f32[8,8] custom-call(p, p), custom_call_target="__cublas$gemm" }
+ENTRY e { p = f32[8,8] parameter(0)
+ a = f32[8,8] negate(p)
+ sliced = f32[8,8] fusion(a), kind=kCustom, calls=slice
+ b = f32[8,8] sine(sliced) }"""
+
+
+def gpu_trace(*ops, plane="/device:GPU:0"):
+    """Each op takes 10 µs."""
+    return chrome(
+        plane, [("Stream #1", "k", {"hlo_op": op, "hlo_module": "m"}, 10 * at, 10) for at, op in enumerate(ops)]
+    )
+
+
+def test_time_in_command_buffers_stays_in_the_total_and_stops_a_diff():
+    Path("m.hlo").write_text(GPU_MODULE)
+    trace = gpu_trace("a", "command_buffer_2", "b")
+    found = document("profile", "m.hlo", "--profile", trace)
+    assert found["ms"] == pytest.approx(0.03)
+    assert "command buffers hide the kernels of 0.01 ms" in " ".join(found["warnings"])
+    assert "--xla_gpu_enable_command_buffer=" in error("diff", "m.hlo", "m.hlo", "--profile", trace, "--profile", trace)
+
+
+def test_the_hosts_launches_are_not_shown_as_a_gpus_time():
+    Path("m.hlo").write_text(GPU_MODULE)
+    assert "trace.json" in error("profile", "m.hlo", "--profile", gpu_trace("a", "sliced", "b", plane="/host:CPU"))
+
+
+def test_a_dynamic_slice_fusion_gets_the_time_of_the_op_inside_it():
+    [times] = kernel_times(read_events(gpu_trace("a", "inner", "b")), parse(GPU_MODULE)[0])
+    assert times.kernels == pytest.approx(dict.fromkeys(("a", "sliced", "b"), 10e-6))
+
+
+@pytest.mark.parametrize(("op", "seconds"), [("all-reduce-start", 1), ("fusion", 9)])
+def test_waiting_in_a_collective_is_not_work(op, seconds):
+    early, late = Event("m", "", op, "/device:GPU:0", 0, 9), Event("m", "", op, "/device:GPU:1", 8, 9)
+    assert busy_seconds([early, late]) == seconds
+
+
+def test_diff_says_that_traces_need_their_dumps():
+    trace = gpu_trace("a")
+    assert "--profile" in error("diff", trace, trace)

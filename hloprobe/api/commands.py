@@ -38,6 +38,7 @@ _SHARED_ARGUMENTS = {
     "cuts": 'Places for a barrier, such as "model.py:12".',
     "target": 'A device that is not here to compile for, such as "h100". Nothing is then timed.',
     "python": "The interpreter that runs the workload. It need not have hloprobe.",
+    "jax": "A release of JAX to use, which is installed into your cache folder.",
     "module": "The one module to take from a script or a dump, or a SavedModel's signature.",
     "inputs": "An .npz file with the arguments of an HLO file or a SavedModel.",
     "tolerance": "The relative error allowed in outputs. By default it depends on their type.",
@@ -56,6 +57,7 @@ Function = TypeVar("Function", bound=Callable[..., object])
 def _documented(function: Function) -> Function:
     """Adds the shared arguments to the `Args` that end a function's docstring."""
     shared = (name for name in inspect.signature(function).parameters if name in _SHARED_ARGUMENTS)
+    shared = (name for name in shared if f" {name}: " not in (function.__doc__ or ""))
     lines = (f"\n    {name}: {_SHARED_ARGUMENTS[name]}" for name in shared)
     function.__doc__ = inspect.cleandoc(function.__doc__ or "") + "".join(lines)
     return function
@@ -71,6 +73,7 @@ def profile(
     trace: PathLike | None = None,
     target: str | None = None,
     python: PathLike | None = None,
+    jax: str | None = None,
     module: str | None = None,
     inputs: PathLike | None = None,
     timeout: float | None = None,
@@ -91,7 +94,7 @@ def profile(
     if workload and not callable(workload) and not (resume or inputs or script):
         if is_run(Path(workload)):
             return Profile.of_run(load(workload))
-        given = inspecting.Input(os.fspath(workload), target, _text(python), module)
+        given = inspecting.Input(os.fspath(workload), target, _text(python), module, jax=jax)
         if found := profiles.of_dump(given, None if trace is None else Path(trace)):
             return found
     return Profile.of_run(_measured(_request("profile", keywords), progress), is_new=True)
@@ -117,6 +120,7 @@ def sweep(
     explain_outputs: bool = False,
     target: str | None = None,
     python: PathLike | None = None,
+    jax: str | None = None,
     module: str | None = None,
     inputs: PathLike | None = None,
     scheduler: str | None = None,
@@ -168,6 +172,7 @@ def fix(
     objective: str = "time",
     target: str | None = None,
     python: PathLike | None = None,
+    jax: str | None = None,
     module: str | None = None,
     inputs: PathLike | None = None,
     tolerance: float | None = None,
@@ -209,6 +214,7 @@ def numerics(
     save: PathLike | None = None,
     step: int | None = None,
     python: PathLike | None = None,
+    jax: str | None = None,
     module: str | None = None,
     inputs: PathLike | None = None,
     tolerance: float | None = None,
@@ -319,6 +325,7 @@ def lint(
     stage: str | None = None,
     target: str | None = None,
     python: PathLike | None = None,
+    jax: str | None = None,
     module: str | None = None,
     rerun: bool = False,
     progress: bool | Terminal = True,
@@ -335,7 +342,7 @@ def lint(
     if not (workload or script):
         raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
     path, function = ("", (workload, args, kwargs)) if callable(workload) else (os.fspath(workload or ""), None)
-    given = inspecting.Input(path, target, _text(python), module, script, function, rerun)
+    given = inspecting.Input(path, target, _text(python), module, script, function, rerun, jax)
     return Findings(*collect.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
 
 
@@ -350,6 +357,7 @@ def check(
     max_slowdown: float | None = None,
     max_memory_growth: float | None = None,
     python: PathLike | None = None,
+    jax: str | None = None,
     module: str | None = None,
     budget: float | None = None,
     progress: bool | Terminal = True,
@@ -387,6 +395,7 @@ def _request(command: str, keywords: dict[str, Any]) -> Request:
     pythons = keywords.get("pythons") or list(filter(None, [keywords.get("python")]))
     request = request_for(command, keywords["workload"], keywords.get("script") or (), options, pythons, **passed_on)
     request.may_rerun, request.scheduler = bool(keywords.get("rerun")), keywords.get("scheduler")
+    request.jax = keywords.get("jax") if command != "compare" else None  # That has two.
     request.command = progress.command if isinstance(progress := keywords["progress"], Terminal) else []
     return request
 

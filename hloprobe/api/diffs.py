@@ -14,6 +14,7 @@ from hloprobe.api.runs import Run
 from hloprobe.api.views import CHANGE_COLUMNS, Culprit, Tables, flat_change, frame
 from hloprobe.commands.inspect import diff_output
 from hloprobe.dump.profile import read_events
+from hloprobe.errors import HloprobeError
 from hloprobe.render import charts
 from hloprobe.render.blocks import Answer, Table
 from hloprobe.run import PathLike
@@ -45,6 +46,11 @@ def diff(
     sides = [_opened(before), _opened(after)]
     for side, profile in zip(sides, profiles or (), strict=False):
         add_profile(side, read_events(Path(profile)), os.fspath(profile))
+        if any(entry.hidden_seconds for entry in side.entries):  # Each side may hide others, and get false blame.
+            raise HloprobeError(
+                f"Command buffers hide some kernels of {profile}, so the two cannot be compared. Record both with"
+                " --xla_gpu_enable_command_buffer= in XLA_FLAGS."
+            )
     return Diff(diff_opened(*sides))
 
 

@@ -19,6 +19,7 @@ def check(
         float | None, typer.Option(metavar="RATIO", help="Also fail if temporaries grew by this.")
     ] = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     module: shared.Module = None,
     budget: shared.Budget = None,
     json: shared.Json = False,

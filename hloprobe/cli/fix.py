@@ -21,6 +21,7 @@ def fix(
     ] = "time",
     target: shared.Target = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     module: shared.Module = None,
     inputs: shared.Inputs = None,
     tolerance: shared.Tolerance = None,

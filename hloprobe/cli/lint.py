@@ -22,6 +22,7 @@ def lint(
     module: shared.Module = None,
     target: shared.Target = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     rerun: shared.Rerun = False,
     json: shared.Json = False,
 ) -> None:

@@ -21,6 +21,7 @@ def numerics(
         int | None, typer.Option(metavar="N", min=0, help="In a loop, the step to save, from 0. Default: the last.")
     ] = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     module: shared.Module = None,
     inputs: shared.Inputs = None,
     tolerance: shared.Tolerance = None,

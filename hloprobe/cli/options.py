@@ -40,6 +40,10 @@ Target = Annotated[
 Python = Annotated[
     str | None, typer.Option(metavar="PATH", help="Run the workload in this interpreter; it need not have hloprobe.")
 ]
+Jax = Annotated[
+    str | None,
+    typer.Option(metavar="VERSION", help="Use this release of JAX. It is installed into your cache folder, by uv."),
+]
 Module = Annotated[
     str | None, typer.Option(metavar="NAME", help="Only this module, by name or number; or a SavedModel's signature.")
 ]

@@ -20,6 +20,7 @@ def passes(
     module: shared.Module = None,
     target: shared.Target = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     show_all: shared.All = False,
     json: shared.Json = False,
 ) -> None:
@@ -29,7 +30,7 @@ def passes(
     from hloprobe.program import timeline
     from hloprobe.render import text
 
-    given = inspecting.Input(subject, target, python, module)
+    given = inspecting.Input(subject, target, python, module, jax=jax)
     with out.progress() as say, inspecting.inspected(given, say) as found:
         entries, problems = found.opened.entries, found.opened.problems
         steps = rows.timeline_rows(entries, problems)

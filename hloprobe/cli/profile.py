@@ -15,6 +15,7 @@ def profile(
     ] = None,
     target: shared.Target = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     module: shared.Module = None,
     inputs: shared.Inputs = None,
     timeout: shared.Timeout = None,

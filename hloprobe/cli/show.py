@@ -14,6 +14,7 @@ def show(
     subject: shared.Subject,
     stage: shared.Stage = None,
     module: shared.Module = None,
+    jax: shared.Jax = None,
     kernel: Annotated[str | None, typer.Option(metavar="NAME", help="Print the HLO of this kernel.")] = None,
     ops: Annotated[
         bool, typer.Option("--ops", help="List the ops that are used, and what expressions turn into.")
@@ -34,7 +35,7 @@ def show(
     if is_trace(Path(subject)):
         traced = show_output.trace_document(all_kernel_times(read_events(Path(subject))))
         return out.emit(traced, json, lambda: show_output.trace_text(traced, limit))
-    given = inspecting.Input(subject, module=module)
+    given = inspecting.Input(subject, module=module, jax=jax)
     stage = stage or ("before" if ops and given.needs_compiling else None)
     with out.progress() as say, inspecting.inspected(given, say, stage) as found:
         opened = found.opened

@@ -49,6 +49,7 @@ def sweep(
     ] = False,
     target: shared.Target = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     module: shared.Module = None,
     inputs: shared.Inputs = None,
     tolerance: shared.Tolerance = None,

@@ -12,6 +12,7 @@ def why(
     module: shared.Module = None,
     target: shared.Target = None,
     python: shared.Python = None,
+    jax: shared.Jax = None,
     json: shared.Json = False,
 ) -> None:
     """Follow one line's ops through the passes, and quote why they fused or did not."""
@@ -21,7 +22,7 @@ def why(
 
     with (
         out.progress() as say,
-        inspecting.inspected(inspecting.Input(subject, target, python, module), say, reasons=True) as found,
+        inspecting.inspected(inspecting.Input(subject, target, python, module, jax=jax), say, reasons=True) as found,
     ):
         told = [story_row(story) for story in stories(found.opened.entries, place)]
     out.warn(found.opened.warnings)

@@ -35,10 +35,11 @@ class Input:
     # Likewise, with its arguments and its keywords.
     function: tuple[Callable[..., Any], Sequence[Any] | None, Mapping[str, Any] | None] | None = None
     may_rerun: bool = False
+    jax: str | None = None
 
     @property
     def needs_compiling(self) -> bool:
-        if self.function or self.script or self.target or self.python:
+        if self.function or self.script or self.target or self.python or self.jax:
             return True
         path = unpacked(Path(self.path).expanduser())
         if path.is_file():
@@ -101,7 +102,7 @@ def inspected(
     request = requests.request_for(
         "passes", workload, given.script, options, pythons, given.target, module=given.module, args=args, kwargs=kwargs
     )
-    with open_run.compiled(replace(request, may_rerun=given.may_rerun), say) as executor:
+    with open_run.compiled(replace(request, may_rerun=given.may_rerun, jax=given.jax), say) as executor:
         if reasons and executor.run.platform.logs_fusion_reasons:
             compiling.keep_fusion_log(executor.workers)
         opened = open_modules(executor.run.path, stage)

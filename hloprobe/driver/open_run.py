@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 
-from hloprobe.driver import choose_interpreters
+from hloprobe.driver import choose_interpreters, releases
 from hloprobe.driver.table import COMMANDS
 from hloprobe.errors import HloprobeError, remedy_for
 from hloprobe.execute import capturing, flags, trust, workloads
@@ -25,7 +25,7 @@ from hloprobe.execute.cluster import DaskExecutor
 from hloprobe.execute.local import LocalExecutor
 from hloprobe.execute.processes import cores
 from hloprobe.execute.workers import Workers
-from hloprobe.platforms import offline
+from hloprobe.platforms import gpu, offline
 from hloprobe.progress import Say
 from hloprobe.race import plan
 from hloprobe.run import checks, is_run
@@ -54,11 +54,15 @@ class Request:
     copy_of: Path | None = None  # A run to go on from, in a copy at `output`.
     searches_anew: bool = False  # Whether it was given a run without --resume, and so asks a question of its own.
     may_rerun: bool = False
+    jax: str | None = None  # A release to build an environment for.
 
 
 @contextmanager
 def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[LocalExecutor]:
     """An executor for a run whose workload is captured and whose baseline is compiled."""
+    if request.jax:
+        base = request.pythons[0] if request.pythons else workloads.interpreter(None)
+        request.pythons = [releases.python_with(request.jax, base, request.source, say)]
     started = time.monotonic()
     path = request.output or _default_path(request)
     is_new, had_folder = not (request.copy_of or (request.resume and is_run(path))), path.exists()
@@ -87,6 +91,7 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
                 if not is_new:
                     choose_interpreters.choose_interpreters(workers, allowed, request.pythons)
                     run.save_header()
+                _check_old_pass(workers)
                 capturing.capture(workers, say, request.in_process)
                 say("Compiling the baseline")
                 compile_baseline(workers, only_once=command.compiles_only_once)
@@ -114,6 +119,21 @@ def opened(request: Request, say: Say, resumable: bool = True) -> Iterator[Local
                 keep=True,
             )
         raise
+
+
+def _check_old_pass(workers: Workers) -> None:
+    """Refuses `fusion_merger` before the workload runs, where the interpreter cannot have it."""
+    header = workers.run.header
+    if workers.run.captures or not any(
+        gpu.is_fusion_merger(name) for own in header.options.disable for name in plan.split(own)
+    ):
+        return
+    packages = capturing.packages_of(workers, header.pythons[0])
+    target, jax = header.source.target, packages.get("jax")
+    frameworks = {"jax": jax} if target else {"jax": jax, "tensorflow": packages.get("tensorflow")}
+    has_it = any(version and gpu.has_fusion_merger(name, version) for name, version in frameworks.items())
+    if not has_it or (target and offline.missing(target["platform"], packages)):
+        raise HloprobeError(plan.how_to_study_fusion_merger(header))
 
 
 def _copy(run: Path, output: Path) -> None:

@@ -53,10 +53,6 @@ def request_for(
     if script:
         source, named = workloads.script(script, module)
         pythons = pythons or ([named] if named else [])
-        if target:
-            raise HloprobeError(
-                "--target needs a workload or an HLO file. Dump the script's HLO with --xla_dump_to, and give that."
-            )
     elif path and is_run(Path(path)):
         copy_of = Path(path) if folder and folder.resolve() != Path(path).resolve() else None
         folder, resume = folder or Path(path), True

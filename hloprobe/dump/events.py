@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from hloprobe.dump.xplane import RawEvent
 
 _OPS, _MODULES = "XLA Ops", "XLA Modules"
+_COLLECTIVE = re.compile(r"(ragged.)?all.(reduce|gather|to.all)|reduce.scatter|collective.|psum|ppermute")
 
 
 class Event(NamedTuple):
@@ -20,6 +21,11 @@ class Event(NamedTuple):
     device: str
     start: float
     end: float
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether it ran in a CUDA graph, whose kernels all have the graph's name."""
+        return self.op.startswith("command_buffer")
 
     @property
     def on_host(self) -> bool:
@@ -48,7 +54,9 @@ def busy_seconds(events: list[Event]) -> float:
     for event in sorted(events, key=lambda event: event.start):
         busy[event.device] += max(event.end - max(event.start, until[event.device]), 0)
         until[event.device] = max(until[event.device], event.end)
-    return max(busy.values(), default=0.0)
+    # A device that is early waits inside a collective, so there the one that is least busy shows the call's time.
+    waits = any(_COLLECTIVE.match(event.op) for event in events if not event.on_host)
+    return (min if waits else max)(busy.values(), default=0.0)
 
 
 def _is_stream(event: RawEvent) -> bool:

@@ -27,6 +27,7 @@ class KernelTimes:
     kernels: dict[str, float]
     unmatched: float  # Spent in ops that are not kernels of the module given.
     runs: dict[str, float]  # How often each op ran in one call.
+    hidden: float  # The part of `unmatched` that is in command buffers.
 
     @property
     def total(self) -> float:
@@ -89,6 +90,8 @@ def kernel_times(events: list[Event], module: Module, calls: int | None = None) 
     # XLA may run a small loop's steps one by one after all. Its own event then covers only some of them.
     loop_of = {step.name: kernel.name for kernel in found for step in kernel.steps if step is not kernel}
     opened = {loop_of[event.op] for event in best if event.op in loop_of}
+    # A GPU's dynamic-slice fusion runs the op inside it, under that op's name.
+    loop_of |= {op.name: k.name for k in found if k.kind == "custom fusion" for op in k.ops if op.name not in names}
     ended = (e._replace(end=e.start) if e.op in opened else e for e in _ended_by_readers(best, module))
     times = _by_device([event for event in ended if event.op not in steering], names | set(loop_of), once, calls)
     for own in times:
@@ -151,8 +154,11 @@ def _by_device(events: list[Event], names: set[str], once: set[str], calls: int 
         times = {op: _per_call(values, count) for op, values in shares.items()}
         known = {op: seconds for op, seconds in times.items() if op in names}
         unmatched = sum(seconds for op, seconds in times.items() if op not in names)
+        hidden = sum(times[op] for op in {event.op for event in own if event.is_hidden} - names)
         found.append(
-            KernelTimes(own[0].module, device, count, known, unmatched, {op: n / count for op, n in counts.items()})
+            KernelTimes(
+                own[0].module, device, count, known, unmatched, {op: n / count for op, n in counts.items()}, hidden
+            )
         )
     return found
 

@@ -25,6 +25,7 @@ def compile_baseline(workers: Workers, only_once: bool = False) -> None:
     """
     run = workers.run
     _choose_common_flags(run)
+    workers.capacity.ask_the_device()
     result, changing = _attempt(workers, only_once)
     if result.status is Status.FAILED and capturing.run_again_each_time(workers, result.message):
         result, changing = _attempt(workers, only_once)
@@ -40,6 +41,8 @@ def compile_baseline(workers: Workers, only_once: bool = False) -> None:
         why = f"two calls of the baseline disagree ({outputs.detail})" if outputs.count else "there are none"
         run.note(f"Outputs were not compared, because {why}. A faster setting may be computing something else.")
         result = replace(result, outputs=None)
+    elif outputs and outputs.unsteady:
+        run.note(f"Outputs on which two calls of the baseline disagree were not compared: {outputs.detail}.")
     result = replace(run.results.get(BASELINE, result), rewrites=result.rewrites)  # This version's may be others.
     run.add_result(result if changing is None else _with_changing(result, changing))
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from hloprobe import policy
-from hloprobe.execute.processes import cores, free_memory
+from hloprobe.execute.processes import OutOfHostMemory, WorkerFailed, cores, cores_to_keep_busy, free_memory
 from hloprobe.platforms.base import DeviceState
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import BASELINE, Setting
@@ -33,6 +33,7 @@ class Capacity:
     def __init__(self, run: Measurements, environment: Mapping[str, str]) -> None:
         self._run, self._environment = run, environment
         self.baseline_memory = 0  # Of its worker, on the host. It is 0 until the baseline has compiled.
+        self._state: DeviceState | None = None
         self._most = max(cores(), policy.MAX_PROCESSES)  # On the device. Running out of its memory lowers this.
 
     @property
@@ -46,9 +47,10 @@ class Capacity:
         if any(map(self._run.repeats_side_effects, self._run.captures)):  # Two runs would race for the same files.
             return 1
         if not self._uses_device_memory:
-            return min(cores(), self.on_host())
+            return min(cores_to_keep_busy(), self.on_host())
         # The baseline goes alone, to fill the autotuning cache. So does everything, on a card that we cannot ask.
-        return min(cores(), self.on_host(), self._on_device([BASELINE]) or 1) if self.baseline_memory else 1
+        most = min(cores_to_keep_busy(), self.on_host(), self._run.platform.max_compiles)
+        return min(most, self._on_device([BASELINE]) or 1) if self.baseline_memory else 1
 
     def for_timing(self, settings: list[str]) -> int:
         """Processes in one round, with the baseline's. Those that take turns need no room."""
@@ -62,15 +64,23 @@ class Capacity:
     def free_bytes(self) -> int | None:
         """Where programs run. None for a device that cannot be asked."""
         if self._run.platform.has_own_memory or self._run.platform.one_process:
-            return self._state.free_bytes if self._state else None
+            limit = self._run.captures[0].device_bytes_limit if self._run.has_device else None
+            return min(filter(None, [self._state and self._state.free_bytes, limit]), default=None)
         return free_memory()
 
     def on_host(self) -> int:
         return max(free_memory() // max(MEMORY_MARGIN * self.baseline_memory, 1), 1)
 
-    def is_out_of_memory(self, failure: str) -> bool:
+    def is_out_of_memory(self, failure: WorkerFailed) -> bool:
+        """Whether the device was full or busy."""
         pattern = self._run.platform.out_of_memory_pattern
-        return bool(pattern and self._run.has_device and re.search(pattern, failure))
+        is_the_devices = pattern and self._run.has_device and not isinstance(failure, OutOfHostMemory)
+        return bool(is_the_devices and re.search(pattern, f"{failure}\n{failure.log}"))
+
+    def ask_the_device(self) -> None:
+        """Call it after the capture, which may choose the card, and before a worker of ours holds any of it."""
+        if self._uses_device_memory:
+            self._state = self._run.platform.read_state({**self._environment, **self._run.captures[0].env})
 
     def shrink(self, too_many: int) -> None:
         self._most = max(min(self._most, too_many // 2), 1)
@@ -97,8 +107,3 @@ class Capacity:
     def _has_large_inputs(self) -> bool:
         """Each process has a copy of them, in the host's memory unless the device has its own."""
         return not self._run.platform.has_own_memory and self._run.input_bytes(0) >= policy.LARGE_INPUT_BYTES
-
-    @cached_property
-    def _state(self) -> DeviceState | None:
-        """Read once. If other work takes the memory later, the failure shrinks the room."""
-        return self._run.platform.read_state(self._environment)

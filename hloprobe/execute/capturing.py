@@ -3,8 +3,11 @@
 import linecache
 import math
 import os
+import re
 import shutil
+import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,7 @@ import msgspec
 
 from hloprobe import platforms, policy
 from hloprobe.errors import BaselineError, HloprobeError
-from hloprobe.execute import trust, workloads
+from hloprobe.execute import tensorflow_targets, trust, workloads
 from hloprobe.execute.processes import WorkerFailed
 from hloprobe.execute.workers import Workers
 from hloprobe.hlo.module import Frame
@@ -60,8 +63,12 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
         manifest = (
             in_process(source.as_dict() | workers.purpose, folder)
             if in_process
-            else _in_worker(workers, python, source, folder)
+            else _in_worker(workers, _python_for(workers, python, source), source, folder)
         )
+        if source.target and manifest["framework"] == "tensorflow":
+            manifest = tensorflow_targets.as_jax_capture(
+                manifest, folder, workers.scratch, partial(_ask, workers, python, source)
+            )
         if manifest["source"].get("compile_only") and run.has_device:
             source.compile_only = True
             run.note("The workload gives shapes in place of arrays, so it was compiled and not run.")
@@ -79,6 +86,7 @@ def capture(workers: Workers, say: Say, in_process: InProcess | None = None) -> 
             run.note(note)
         if run.repeats_side_effects(number):  # Before the other side's script runs for nothing.
             _require_rerun(workers, run.captures[number].live)
+    _check_platforms(run)
     if "XLA_FLAGS" in run.captures[0].env and run.manifest(0).get("overwrites_flags", True):
         run.note(
             "The workload overwrites XLA_FLAGS, which would undo an ablation made in the shell."
@@ -168,31 +176,57 @@ def _as_recorded(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {"environment": environment | {"platform": platforms.recorded_name(environment["platform"])}}
 
 
+def packages_of(workers: Workers, python: str) -> dict[str, str]:
+    with workers.fork_server(python, None, {}).spawn({}) as worker:
+        return worker.ask(messages.Describe(), START_UP_SECONDS).packages
+
+
+def _python_for(workers: Workers, python: str, source: Workload) -> str:
+    """With --target, the interpreter that was named need only compile. Ours traces a TensorFlow program if it cannot."""
+    if source.target and workloads.likely_framework(source) == "tensorflow":
+        has_it = any(re.fullmatch(r"(tensorflow|tf-nightly)(-cpu)?", name) for name in packages_of(workers, python))
+        return python if has_it else sys.executable
+    return python
+
+
+def _check_platforms(run: RunFolder) -> None:
+    """JAX falls back to the CPU where NVIDIA's libraries are missing, with only a warning."""
+    devices = {capture.environment.platform: run.header.pythons[number] for number, capture in run.captures.items()}
+    if len(devices) > 1:
+        listed = ", and ".join(f"{python} runs on {platform}" for platform, python in devices.items())
+        raise HloprobeError(f"The two sides cannot be timed together: {listed}. Install the device's plugin in both.")
+
+
 def _check_target(workers: Workers) -> None:
     """Refuses a --target whose compiler is not installed."""
     if not (target := workers.run.header.source.target):
         return
     for python in workers.run.header.pythons:
-        with workers.fork_server(python, None, {}).spawn({}) as worker:
-            packages = worker.ask(messages.Describe(), START_UP_SECONDS).packages
+        packages = packages_of(workers, python)
         if command := offline.missing(target["platform"], packages):
             raise HloprobeError(
                 f"--target {target['name']} needs a compiler that is not installed. Run: {python} -m {command}"
+                f"\nOr add --jax {packages.get('jax', 'VERSION')}, which fetches it into your cache folder."
             )
 
 
 def _in_worker(
     workers: Workers, python: str, given: Workload, folder: Path, changes: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    run, timeout = workers.run, workers.run.header.options.timeout
+    run = workers.run
     if workers.trust:
         workers.trust.require([trust.workload(given, run.header.directory)])
     source = workloads.for_worker(given, workers.scratch, run.note) | workers.purpose | (changes or {})
+    return _ask(workers, python, given, source, folder)
+
+
+def _ask(workers: Workers, python: str, given: Workload, source: dict[str, Any], folder: Path) -> dict[str, Any]:
+    timeout = workers.run.header.options.timeout
     # A training script may rightly take hours, and stopping it could cost a checkpoint.
     usual = math.inf if given.is_a_script else policy.BASELINE_LIMIT
     limit = timeout + START_UP_SECONDS if timeout else usual
     # A fresh import, since the workload may set variables that importing the framework reads.
-    with workers.fork_server(python, None, {}).spawn({}, is_first_run=not changes) as worker:
+    with workers.fork_server(python, None, {}).spawn({}, is_first_run="overlay" not in source) as worker:
         try:
             return worker.ask(messages.Capture(source, str(folder)), limit)
         except WorkerFailed as failure:

@@ -28,6 +28,13 @@ from hloprobe.worker import messages
 _log = logging.getLogger(__name__)
 
 
+class _NeedsTheDevice(Exception):
+    """The references for a folder's inputs must be run, on a device that takes one process at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+
 def compile_setting(
     workers: Workers,
     references: References,
@@ -37,6 +44,21 @@ def compile_setting(
     keep_worker: bool = False,
 ) -> Result | None:
     """None if the budget stopped it: one slow compile must not take the time of all the others."""
+    while True:
+        try:
+            return _in_a_worker(workers, references, setting, seconds_left, needs_code, keep_worker)
+        except _NeedsTheDevice as needed:  # The setting's worker has ended by now.
+            references.add_results(needed.folder)
+
+
+def _in_a_worker(
+    workers: Workers,
+    references: References,
+    setting: Setting,
+    seconds_left: float | None,
+    needs_code: NeedsCode | None,
+    keep_worker: bool,
+) -> Result | None:
     limits = workers.limits
     limit = limits.compile if seconds_left is None else min(limits.compile, max(seconds_left, limits.fair_compile))
     with _dump(workers, setting, "") as dump, ExitStack() as stack:
@@ -205,10 +227,11 @@ def _judge_outputs(
     outputs = worker.ask(message, limit)
     if not policy.NEEDED_FOR_CORRECTNESS.isdisjoint(setting.disabled):
         return replace(outputs, accuracy=None)  # What differs then is never rounding.
-    # A second process cannot have a device that takes one at a time, and another program has a reference of its own.
-    has_references = not (workers.capacity.takes_turns or run.header.other_source)
+    has_references = not run.header.other_source  # Another program has a reference of its own.
     is_explained = outputs.within or (outputs.accuracy and outputs.accuracy.is_within_noise)
     if has_references and outputs.is_steady and not is_explained:
+        if workers.capacity.takes_turns and not references.has_results(folder):
+            raise _NeedsTheDevice(folder)
         references.add_results(folder)
         outputs = worker.ask(message, limit)
     if outputs.accuracy is None:

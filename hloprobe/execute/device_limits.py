@@ -19,7 +19,7 @@ _SECONDS = 60
 def measured(workers: Workers) -> DeviceLimits | None:
     run, capture = workers.run, workers.run.captures[0]
     key = msgspec.json.encode([run.header.machine, capture.environment, run.results[BASELINE].xla_flags])
-    file = platformdirs.user_cache_path("hloprobe") / "device-limits" / f"{hashlib.sha256(key).hexdigest()[:16]}.json"
+    file = platformdirs.user_cache_path("hloprobe") / "device-limits-2" / f"{hashlib.sha256(key).hexdigest()[:16]}.json"
     with suppress(OSError, msgspec.MsgspecError):
         return msgspec.json.decode(file.read_bytes(), type=DeviceLimits)
     if workers.kept:

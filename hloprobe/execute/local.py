@@ -53,14 +53,18 @@ class LocalExecutor:
                 required_passes.remember(self.run.captures[0].environment, setting.disabled[0])
             return result
 
+        has_waited = False
         while pending:
             at_once = min(capacity.for_compiling(), len(pending))
             yield from filter(None, self.workers.side_by_side(compile_one, pending))
             pending, crowded = crowded, []
-            if pending and at_once == 1:
+            # A device that stays locked after a kill has had its wait by now, and gets one more try.
+            if pending and at_once == 1 and self.run.platform.release_seconds and not has_waited:
+                has_waited = True
+            elif pending and at_once == 1:
                 capacity.note_too_large(pending)
                 return
-            if pending:
+            elif pending:
                 capacity.shrink(at_once)
 
     def changing_passes(self, settings: Sequence[Setting], deadline: float) -> dict[str, set[str]]:

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import math
 import os
 import signal
 import socket
@@ -39,9 +40,14 @@ _numbers = itertools.count()
 
 
 class WorkerFailed(Exception):
-    def __init__(self, status: Status, message: str) -> None:
+    def __init__(self, status: Status, message: str, log: str = "") -> None:
+        """The `log` often has the cause of an error. A failure that we describe ourselves has it among its words."""
         super().__init__(message)
-        self.status = status
+        self.status, self.log = status, log
+
+
+class OutOfHostMemory(WorkerFailed):
+    pass
 
 
 class OutOfTime(WorkerFailed):
@@ -162,13 +168,14 @@ class Worker:
             except ConnectionError:
                 more = b""
             if not more:
-                raise WorkerFailed(Status.FAILED, self._with_last_words(_ending(self.close())))
+                kind = OutOfHostMemory if self.close() == -signal.SIGKILL else WorkerFailed
+                raise kind(Status.FAILED, self._with_last_words(_ending(self.close())))
             data += more
         reply = json.loads(data)
         if "refusal" in reply:
             raise HloprobeError(reply["refusal"])
         if "error" in reply:
-            raise WorkerFailed(Status.FAILED, reply["error"])
+            raise WorkerFailed(Status.FAILED, reply["error"], last_words(self.log))
         [kind] = get_args(type(message).__orig_bases__[0])  # type: ignore[attr-defined]
         value: Reply = msgspec.convert(reply["value"], kind)
         return value
@@ -186,7 +193,9 @@ class Worker:
             raise OutOfTime(self._with_last_words(f"{doing} took more than {seconds:.3g} s; --timeout sets the limit."))
         # Stopping it here spares the machine from swapping, and the user's other work from the kernel.
         if (used := self.memory) > 4 * free_memory():
-            raise WorkerFailed(Status.FAILED, self._with_last_words(f"It ran out of memory, at {used / 1e9:.1f} GB."))
+            raise OutOfHostMemory(
+                Status.FAILED, self._with_last_words(f"It ran out of memory, at {used / 1e9:.1f} GB.")
+            )
 
     def _with_last_words(self, what: str) -> str:
         """Ends the worker first, so that its log is whole."""
@@ -196,6 +205,14 @@ class Worker:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cores_to_keep_busy(group: Path = Path("/sys/fs/cgroup")) -> int:
+    """Returns fewer than `cores` in a container that has a quota."""
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = map(int, (group / "cpu.max").read_text().split())
+        return min(cores(), math.ceil(quota / period))
+    return cores()
 
 
 def free_memory() -> int:

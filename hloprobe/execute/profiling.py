@@ -28,10 +28,13 @@ _TOO_MANY = "its loops run too many kernels to trace"
 class Traced:
     profiles: list[Profile]  # An empty one, with no device, records that a module could not be profiled.
     device_seconds: dict[str, float]  # Of one call, by unit.
+    hides_kernels: bool = False  # Whether any ran in a command buffer.
 
     @property
     def shows_kernels(self) -> bool:
-        return all(sum(profile.kernels.values()) > profile.unmatched for profile in self.profiles)
+        return not self.hides_kernels and all(
+            sum(profile.kernels.values()) > profile.unmatched for profile in self.profiles
+        )
 
 
 def trace(
@@ -51,6 +54,8 @@ def trace(
         why = _TOO_MANY if has_loops and isinstance(failure, OutOfTime) else str(failure).splitlines()[0].rstrip(".")
         run.note(f"`{setting.name}` has no time per kernel: {why}.")
         calls, traces = 1, {}
+    if run.platform.runs_off_the_host:  # With no events of the device, a trace has only the host's launches.
+        traces = {unit: own for unit, own in traces.items() if not any(event.on_host for event in own.events)}
     profiles = []
     for record, module in modules.items():
         times = kernel_times(traces[record.unit].events, module, calls) if record.unit in traces else []
@@ -61,7 +66,8 @@ def trace(
             for t in times
         ]
         profiles += on_devices or [Profile(setting.name, record.id, "", {}, 0.0)]
-    return Traced(profiles, {unit: recorded.busy_seconds / calls for unit, recorded in traces.items()})
+    hides_kernels = any(event.is_hidden for recorded in traces.values() for event in recorded.events)
+    return Traced(profiles, {unit: recorded.busy_seconds / calls for unit, recorded in traces.items()}, hides_kernels)
 
 
 def keep_traces(workers: Workers) -> None:

@@ -37,15 +37,19 @@ class References:
     def prepare(self) -> None:
         """Learns the noise of the baseline's outputs, and its outputs for a second set of inputs."""
         run, limit = self._workers.run, 8 * self._workers.limits.call
-        if self._is_prepared or not run.has_device or run.results[BASELINE].outputs is None:
+        if self._is_prepared or not run.has_device or (outputs := run.results[BASELINE].outputs) is None:
             return
         self._is_prepared, tolerance = True, run.header.options.tolerance
         with suppress(WorkerFailed), self._baseline() as worker:
             worker.ask(messages.SaveNoise(BASELINE, str(self.folder), tolerance), limit)
-            if not run.header.other_source:  # Two programs need only agree on the inputs that their author gave.
+            # Two programs need only agree on the inputs that their author gave.
+            if not (run.header.other_source or outputs.unsteady):
                 into = str(self._workers.scratch / "varied-outputs")
                 message = messages.SaveVaried(BASELINE, str(self.folder), into, tolerance)
                 self._varied_units = worker.ask(message, self._workers.limits.call)
+
+    def has_results(self, folder: Path) -> bool:
+        return folder in self._with_results
 
     def add_results(self, folder: Path) -> None:
         """Runs the baseline op by op on that folder's inputs. It is for a sweep, which should not wait long."""
@@ -77,7 +81,17 @@ class References:
                         number, share = pending[0], seconds / len(units)
                         folders = str(folder / str(number)), str(run.reproducer_path(units[number].id).resolve())
                         yield worker.ask(
-                            messages.Examine(BASELINE, number, *folders, tolerance, free, share, only_references), limit
+                            messages.Examine(
+                                BASELINE,
+                                number,
+                                *folders,
+                                tolerance,
+                                free,
+                                share,
+                                only_references,
+                                run.platform.has_float64,
+                            ),
+                            limit,
                         )
                         pending.pop(0)
             except WorkerFailed as failure:

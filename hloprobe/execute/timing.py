@@ -2,6 +2,7 @@
 
 import platform
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from hloprobe.execute.capacity import DeviceOutOfMemory
 from hloprobe.execute.grouping import Group, shuffled
 from hloprobe.execute.processes import Worker, WorkerFailed
 from hloprobe.execute.workers import Workers
-from hloprobe.run.records import BASELINE, Round, Samples, Setting
+from hloprobe.run.records import BASELINE, Profile, Round, Samples, Setting
 from hloprobe.verdicts.samples import unit_seconds
 from hloprobe.worker import messages
 
@@ -28,6 +29,8 @@ MIN_CALLS, MAX_CALLS = 3, 40
 DEVICE_SLICE, QUEUED_BURST = 0.03, 0.01
 # Further traces only guard against a stall, so none is begun after this long.
 PROFILE_SECONDS = 0.7
+# CUPTI crashes now and then, so one failure does not end the device's clock. https://github.com/jax-ml/jax/issues/40260
+MAX_FAILED_TRACES = 3
 
 # Tries one step of a setting in its worker. A setting whose step fails leaves the round.
 Attempt = Callable[[Setting, Callable[[Worker], object]], object]
@@ -37,7 +40,7 @@ class Timer:
     def __init__(self, workers: Workers) -> None:
         self._workers, self._run = workers, workers.run
         self._unsafe: set[str] = set()  # Those that were in a shared process when it failed.
-        self._untraceable: set[str] = set()
+        self._failed_traces = Counter[str]()
 
     def rounds(
         self, settings: Sequence[Setting], confirming: Collection[str], profiled: Collection[str]
@@ -51,7 +54,7 @@ class Timer:
             except DeviceOutOfMemory as error:
                 pending[:0] = self._with_more_room(group, error)
             except WorkerFailed as failure:
-                if self._workers.capacity.is_out_of_memory(str(failure)):
+                if self._workers.capacity.is_out_of_memory(failure):
                     pending[:0] = self._with_more_room(group, failure)
                 else:  # Processes of their own show whose fault it was.
                     self._unsafe.update(setting.name for setting in group.settings)
@@ -67,7 +70,9 @@ class Timer:
             for _ in range(policy.WINNER_PROFILES):
                 round_ = Round(platform.node())
                 self._alternate(round_, [baseline], lambda _, step: step(worker), SLICE)
-                self._trace_apart(round_, self._trace(round_, {baseline: worker}, {BASELINE}))
+                if hidden := self._trace(round_, {baseline: worker}, {BASELINE}):
+                    worker.close()  # The card may take one process, or have room for one copy of the model.
+                    self._trace_apart(round_, hidden)
                 yield round_
                 is_traced = all(profile.device for profile in round_.profiles)
                 if time.monotonic() - start > PROFILE_SECONDS or not (is_traced and worker.is_alive):
@@ -122,16 +127,27 @@ class Timer:
         return round_
 
     def _trace_apart(self, round_: Round, hidden: list[Setting]) -> None:
+        """Profiles with command buffers off. XLA makes those when it loads a program, so a saved one should do."""
         for setting in hidden:
-            with self._workers.spawn(setting, self._run.platform.profile_flags) as worker:
-                load = partial(self._load, setting, reuse=False)
-                round_.profiles += profiling.trace(self._workers, round_, setting, worker, load).profiles
+            for reuse in (True, False) if self._workers.is_saved(setting) else (False,):
+                with self._workers.spawn(setting, self._run.platform.profile_flags) as worker:
+                    load = partial(self._load, setting, reuse=reuse)
+                    traced = profiling.trace(self._workers, round_, setting, worker, load)
+                if not traced.hides_kernels:
+                    break
+            if traced.hides_kernels:  # Two settings could hide other kernels, and so blame the wrong ones.
+                self._run.note(f"`{setting.name}` has no time per kernel, since command buffers hide some of them.")
+                traced = replace(traced, profiles=[Profile(p.setting, p.module, "", {}, 0.0) for p in traced.profiles])
+            round_.profiles += traced.profiles
 
     def _in_one_process(self, round_: Round, settings: list[Setting], to_profile: set[str]) -> list[Setting]:
         """One thread pool and one heap serve every setting, so their luck drops out of the ratios."""
         with self._workers.spawn(self._run.setting(BASELINE)) as worker:
             for setting in settings:
                 self._load(setting, worker, saved_only=True)
+            # On a GPU, loading a program evicts the command buffers of those before it.
+            for setting in settings[:-1] if self._run.platform.has_own_memory else ():
+                worker.ask(messages.Warm(setting.name), 2 * self._workers.limits.call)
             self._alternate(round_, settings, lambda _, step: step(worker), SHARED_SLICE)
             return self._trace(round_, dict.fromkeys(settings, worker), to_profile)
 
@@ -154,7 +170,9 @@ class Timer:
         """Adds the profiles that are due, and the device's times. Returns the settings whose kernels were hidden."""
         device, hidden = self._run.platform, []
         for setting, worker in alive.items():
-            is_clocked = device.has_device_clock and self._untraceable.isdisjoint([setting.name, BASELINE])
+            is_clocked = device.has_device_clock and all(
+                self._failed_traces[name] < MAX_FAILED_TRACES for name in (setting.name, BASELINE)
+            )
             if not (is_clocked or setting.name in to_profile) or not worker.is_alive:
                 continue
             traced = profiling.trace(self._workers, round_, setting, worker)
@@ -169,8 +187,9 @@ class Timer:
 
     def _add_device_times(self, round_: Round, setting: Setting, seconds: dict[str, float]) -> None:
         if not (seconds and all(seconds.values())):
-            self._untraceable.add(setting.name)
-            self._run.note(f"The profiler gave no device time for `{setting.name}`, so the wall's clock is used.")
+            self._failed_traces[setting.name] += 1
+            if self._failed_traces[setting.name] == MAX_FAILED_TRACES:
+                self._run.note(f"The profiler gave no device time for `{setting.name}`, so the wall's clock is used.")
             return
         for samples in (samples for samples in round_.samples if samples.setting == setting.name):
             samples.device_seconds.append(seconds[samples.unit])

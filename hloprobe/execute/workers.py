@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -107,7 +108,17 @@ class Workers:
         fork_server = self.fork_server(run.header.pythons[setting.capture], capture.framework, variables)
         xla_flags = flags.in_force(run, setting, [*extra_flags, *autotuning.cache_flags(run, setting)])
         _log.debug("a worker for %s: XLA_FLAGS=%s", setting.name, xla_flags)
-        return fork_server.spawn({"XLA_FLAGS": xla_flags}, setting.recipe.cores)
+        own = {"XLA_FLAGS": xla_flags}
+        is_on_the_first = (
+            capture.framework == "jax"
+            and not capture.live
+            and all(unit.get("devices") == [0] for unit in run.manifest(setting.capture)["units"])
+        )
+        if run.platform.has_own_memory and is_on_the_first:  # JAX would open every card, and take memory on each.
+            own["CUDA_VISIBLE_DEVICES"] = {**self._environment, **variables}.get("CUDA_VISIBLE_DEVICES", "0").partition(
+                ","
+            )[0]
+        return fork_server.spawn(own, setting.recipe.cores)
 
     def compile_message(self, setting: Setting, dump: Path | None = None, reuse: bool = True) -> messages.Compile:
         """With `reuse`, an executable that an earlier worker saved is loaded in place of compiling."""
@@ -140,7 +151,9 @@ class Workers:
     def failed(self, setting: Setting, worker: Worker, failure: WorkerFailed) -> Result:
         """The record of a failure, unless the setting is not to blame. The worker's log goes into the run."""
         self.check_disk(f"{failure}{worker.log}")
-        if self.capacity.is_out_of_memory(str(failure)):
+        if self.capacity.is_out_of_memory(failure):
+            worker.close()
+            time.sleep(self.run.platform.release_seconds)
             raise DeviceOutOfMemory(str(failure))
         _log.debug("%s failed: %s", setting.name, failure)
         write_whole(self.run.log_path(setting.name), f"{worker.log[-_KEPT_LOG_CHARACTERS:]}\n{failure}\n".encode())

@@ -9,7 +9,12 @@ from typing import ClassVar
 import msgspec
 
 DISABLE_FLAG = "--xla_disable_hlo_passes"
-LIBTPU_PREFIX, LIBTPU_VARIABLE = "--xla_tpu_", "LIBTPU_INIT_ARGS"
+LIBTPU_VARIABLE = "LIBTPU_INIT_ARGS"
+# How libtpu's own flags begin. XLA's parser aborts on each of them.
+LIBTPU_PREFIXES = (
+    *("--xla_tpu_", "--xla_jf_", "--xla_sc_", "--xla_msa_", "--xla_mosaic_", "--xla_lhs_", "--megascale_"),
+    *("--xla_latency_hiding_scheduler_", "--xla_enable_async_", "--xla_max_concurrent_", "--xla_should_"),
+)
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ class Recipe:
 
     @property
     def libtpu_flags(self) -> list[str]:
-        return [flag for flag in self.flags if flag.startswith(LIBTPU_PREFIX)]
+        return [flag for flag in self.flags if flag.startswith(LIBTPU_PREFIXES)]
 
     @property
     def flag_variables(self) -> str:
@@ -41,7 +46,7 @@ class Recipe:
     @property
     def xla_flags(self) -> list[str]:
         """Without those for libtpu, which abort XLA's own parser."""
-        flags = [flag for flag in self.flags if not flag.startswith(LIBTPU_PREFIX)]
+        flags = [flag for flag in self.flags if not flag.startswith(LIBTPU_PREFIXES)]
         return [*flags, *([f"{DISABLE_FLAG}={','.join(self.disabled)}"] if self.disabled else [])]
 
 

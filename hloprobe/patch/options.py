@@ -18,8 +18,9 @@ from hloprobe.run.records import BASELINE, Setting, Unit
 
 _OPTIONS = "compiler_options"
 _DISABLE_OPTION = DISABLE_FLAG.lstrip("-")
-# `compiler_options` takes neither a map nor a list that is written as a change to its default.
-_ONLY_A_FLAG = re.compile(r"--xla_backend_extra_options=|--\w+=[-+][a-zA-Z]")
+# `compiler_options` takes neither a map nor a list that is written as a change to its default. It also needs
+# a value's type, which an empty value, 0 or 1 does not tell.
+_ONLY_A_FLAG = re.compile(r"--xla_backend_extra_options=|--\w+=([-+][a-zA-Z]|[01]?$)")
 
 
 def spellings(run: Measurements, setting: Setting) -> Iterator[list[Insert]]:

@@ -35,6 +35,7 @@ class Platform:
 
     # Whether a sample is the device's time from a trace, with the wall time beside it.
     has_device_clock: bool = False
+    runs_off_the_host: bool = False  # Whether its kernels are in a plane of their own there.
     # Flags that the profiler may need to see each kernel. It then runs in a process of its own.
     profile_flags: tuple[str, ...] = ()
     profiler_start_seconds: float = 60.0
@@ -50,10 +51,13 @@ class Platform:
     read_state: Callable[[Mapping[str, str]], DeviceState | None] = _unknown_state
     # A pattern for failures that mean too many processes, and nothing about the setting.
     out_of_memory_pattern: str = ""
+    release_seconds: float = 0.0  # How long the device may stay locked after its process is killed.
 
     # Where compiling times kernels: the flag that keeps the results, and a pattern for flags that change them.
     autotune_cache_flag: str = ""
     autotune_pattern: str = ""
+    # Compiles that tune kernels at once disturb each other's timings, since XLA's lock is one process's.
+    max_compiles: int = 1 << 30
     # Whether the optimized HLO is dumped before code is generated, so that a compile can stop there.
     dumps_before_code: bool = False
     # Whether generated code lifts work out of an inner loop that does not change it.
@@ -66,6 +70,10 @@ class Platform:
     old_pipeline_flag: str = ""
     # From the passes in order, and whether the program has loops: the passes to disable for a barrier to hold.
     barrier_needs: Callable[[Sequence[str], bool], tuple[str, ...]] = _needs_nothing
+
+    has_float64: bool = True
+    # What a float32 product rounds its operands to by default, where that is narrower.
+    product_precision: str = ""
 
     # What `fix` tries: these passes before the others, and these flags.
     likely_passes: tuple[str, ...] = ()

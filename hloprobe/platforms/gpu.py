@@ -26,23 +26,30 @@ def _read_state(environment: Mapping[str, str]) -> DeviceState | None:
 GPU = Platform(
     "gpu",
     has_device_clock=True,
-    # XLA leaves command buffers out while it is profiled. In a version that does not, they hide the kernels.
+    runs_off_the_host=True,
+    # Command buffers stay on while JAX's plugin is profiled, and hide their kernels.
+    # https://github.com/openxla/xprof/issues/3070
     profile_flags=("--xla_gpu_enable_command_buffer=",),
     shares_a_process=True,
     has_own_memory=True,
     read_state=_read_state,
     out_of_memory_pattern=(
         r"(?i)out.of.memory|failed to allocate|ALLOC_FAILED|DEVICE_UNAVAILABLE|busy or unavailable|OOM when allocating"
+        r"|OutOfMemory|no supported devices found for platform|DNN library initialization failed"
+        r"|could not create (a |cudnn |cublas )?handle|Failed to initialize BLAS|No BLAS support in stream"
     ),
     autotune_cache_flag="--xla_gpu_per_fusion_autotune_cache_dir",
     autotune_pattern="autotun|triton|cublas|cudnn|gemm|tiling|determin|tf32|precision",
+    max_compiles=4,
     # A thread computes few elements, so it has no inner loop.
     lifts_invariants=False,
     estimates_flag="--xla_gpu_collect_cost_model_stats=true",
     old_pipeline_flag="--xla_gpu_enable_priority_fusion=false",
+    product_precision="TF32",
     likely_passes=("algsimp", "multi_output_fusion", "reduction-dimension-grouper", "triton-gemm-rewriter"),
     known_flags=(
-        KnownFlag("--xla_gpu_triton_gemm_any=true", shows_in_hlo=True),
+        KnownFlag("--xla_gpu_triton_gemm_any=false", shows_in_hlo=True),
+        KnownFlag("--xla_gpu_enable_triton_gemm=false", shows_in_hlo=True),
         KnownFlag("--xla_gpu_enable_latency_hiding_scheduler=true"),
         KnownFlag("--xla_gpu_enable_command_buffer=FUSION,CUSTOM_CALL"),
     ),
@@ -54,6 +61,10 @@ def made_for_gpu(module: Module, filename: str) -> bool:
     marks = ("operation_queue_id", "__cublas", "__cudnn", "__triton")
     sample = (i.attribute_text for i in module.entry.instructions[-2000:])
     return "gpu_after" in filename or any(mark in text for text in sample for mark in marks)
+
+
+def is_fusion_merger(name: str) -> bool:
+    return name.replace("-", "_") == "fusion_merger"
 
 
 def has_fusion_merger(framework: str, version: str) -> bool:

@@ -10,6 +10,7 @@ SWITCH = "HLOPROBE_CPU_AS_GPU"
 STAND_IN = replace(
     GPU,
     name="cpu-as-gpu",
+    runs_off_the_host=False,
     lifts_invariants=CPU.lifts_invariants,
     barrier_needs=CPU.barrier_needs,
     profiler_start_seconds=CPU.profiler_start_seconds,

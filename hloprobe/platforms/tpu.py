@@ -6,11 +6,18 @@ from hloprobe.platforms.base import KnownFlag, Platform
 TPU = Platform(
     "tpu",
     has_device_clock=True,
+    runs_off_the_host=True,
     # A chip takes one process, and with no chip so does libtpu's lock file.
     one_process=True,
     shares_a_process=True,
     has_own_memory=True,
-    out_of_memory_pattern="RESOURCE_EXHAUSTED: (Error allocating|Error loading|Attempting to)|already in use by",
+    out_of_memory_pattern=(
+        "RESOURCE_EXHAUSTED: (Error allocating|Error loading|Attempting to)|already in use by"
+        r"|/dev/(vfio|accel)\S*: Device or resource busy|libtpu_lockfile|libtpu multi-process lockfile"
+    ),
+    release_seconds=5.0,
+    has_float64=False,
+    product_precision="bfloat16",
     known_flags=(
         KnownFlag("--xla_tpu_scoped_vmem_limit_kib=32768"),
         KnownFlag("--xla_tpu_enable_dot_strength_reduction=false"),

@@ -36,7 +36,9 @@ def distances(program: Program, limits: DeviceLimits) -> list[Distance]:
                 traffic(kernel) * runs,
                 sum(step.flops * step.runs for step in steps) * runs / max(kernel.runs, 1),
             )
-            moving, computing = moved / limits.bytes_per_second, flops / limits.flops_per_second
+            is_half = any(op.opcode == "dot" and op.operands[0].shape.dtype in ("bf16", "f16") for op in kernel.ops)
+            rate = (is_half and limits.half_flops_per_second) or limits.flops_per_second
+            moving, computing = moved / limits.bytes_per_second, flops / rate
             rates = moved / seconds, flops / seconds
             found.append(Distance(kernel, seconds, max(moving, computing), *rates, moving >= computing))
     return found

@@ -17,6 +17,7 @@ from hloprobe.hlo.module import Frame, Instruction, Module
 from hloprobe.program.flow import Flow, flow
 
 if TYPE_CHECKING:
+    from hloprobe.platforms.rates import Rates
     from hloprobe.run.records import SourceOp
 
 Span = tuple[str, int, int, int, int]  # File, line, column, end line, end column.
@@ -34,6 +35,7 @@ class Program:
     directory: str = ""  # Files under it are named relative to it.
     lifts_invariants: bool = True  # As its platform has it.
     runs: dict[str, float] = field(default_factory=dict)  # Measured, by kernel, where a loop's length is unknown.
+    rates: Rates | None = None  # Of the card that it was compiled for, where that is not here.
     _tag_of: dict[Instruction, str] = field(default_factory=dict, init=False)
     _span_of: dict[str, Span | None] = field(default_factory=dict, init=False)
 
@@ -92,7 +94,7 @@ class Program:
                 if not found[node] and node.opcode not in ("constant", "parameter", "tuple"):
                     near = (n for n in neighbours[node] if n.opcode not in ops.CONTROL_FLOW)
                     found[node] = next((found[n] for n in near if found[n]), "")
-                    if node.opcode in _CONTRACTIONS and neighbours is self.users:
+                    if _contraction(node) and neighbours is self.users:
                         # Its only user may be a reshape that returns it.
                         user = (
                             found[node]
@@ -108,7 +110,7 @@ class Program:
         for path in pending:
             calls, _, own = path.rpartition("/")
             op, prefix = self.tags[own], f"{calls}/" if calls else ""
-            is_alike = op.op in _CONTRACTIONS[made.opcode] and tensor_elements(op.type) == made.shape.elements
+            is_alike = op.op in _contraction(made) and tensor_elements(op.type) == made.shape.leaves()[0].elements
             if is_alike and path not in self._tagged_contractions:
                 return path
             if op.callee in self._returns:
@@ -123,7 +125,7 @@ class Program:
 
     @cached_property
     def _tagged_contractions(self) -> set[str]:
-        return {self.tag(node) for node in self.flow.inputs if node.opcode in _CONTRACTIONS}
+        return {self.tag(node) for node in self.flow.inputs if _contraction(node)}
 
     @cached_property
     def _returns(self) -> dict[str, str]:
@@ -209,6 +211,12 @@ class Program:
 
     def _named(self, frame: Frame) -> str:
         return f"{short_path(frame.file, self.directory)}:{frame.line}"
+
+
+def _contraction(op: Instruction) -> tuple[str, ...]:
+    """Returns the source ops that can become this op, if it is a product or a convolution."""
+    is_a_library_product = op.opcode == "custom-call" and "__cublas" in op.attribute_text
+    return _CONTRACTIONS.get("dot" if is_a_library_product else op.opcode, ())
 
 
 def short_path(file: str, directory: str) -> str:

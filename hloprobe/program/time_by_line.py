@@ -12,6 +12,7 @@ from hloprobe.hlo.module import Frame
 from hloprobe.program.blame.suspects import modelled_costs
 from hloprobe.program.origins import Origin, Origins, parsed
 from hloprobe.program.program import Program, short_path
+from hloprobe.program.roofline import floors
 
 # The first that a kernel has an op of is its kind.
 _KINDS = {
@@ -129,7 +130,9 @@ def _named_lines(outer: ast.AST, prefix: str) -> Iterable[tuple[int, str]]:
 
 
 def estimated_costs(program: Program) -> dict[Kernel, float]:
-    """XLA's own where it has one for every fusion, and else our rough model's."""
+    """Returns each kernel's floor on a known card; or else XLA's estimate, if all fusions have one; or a rough model's."""
+    if program.rates:
+        return {kernel: floor.seconds for kernel, floor in floors(program, program.rates).items()}
     xlas = {kernel: (kernel.estimate_us or kernel.estimate_cycles or 0) * kernel.runs for kernel in program.kernels}
     is_covered = all(cost or (k.instruction.opcode != "fusion" and not k.is_library) for k, cost in xlas.items())
     return xlas if is_covered and any(xlas.values()) else modelled_costs(program)

@@ -4,16 +4,18 @@ import difflib
 import math
 import os
 import re
+import shlex
 
 from hloprobe.errors import HloprobeError
 from hloprobe.interventions import AnyIntervention, Bind, DisablePasses, Donate, Flag, Threads, Variable
 from hloprobe.interventions.base import DISABLE_FLAG
+from hloprobe.program.program import short_path
 from hloprobe.race import cut_settings
 from hloprobe.race.context import Context
 from hloprobe.run import xla_flags
 from hloprobe.run.arguments import bound_parameters
 from hloprobe.run.measurements import Measurements
-from hloprobe.run.records import BASELINE, Objective, Options, Setting
+from hloprobe.run.records import BASELINE, Header, Objective, Options, Setting
 from hloprobe.study import rewrites
 from hloprobe.study.study import Study
 from hloprobe.worker.rewrites import NAMES
@@ -91,6 +93,21 @@ def split(written: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(part.strip() for part in written.split(",") if part.strip()))
 
 
+def how_to_study_fusion_merger(header: Header) -> str:
+    """Returns the message for a compiler that lacks the pass, with the whole command that works."""
+    source = header.source
+    target = source.target["name"] if source.target and source.target["platform"] == "cuda" else "h100"
+    options = ["--target", target, "--jax", "0.4.35", "--disable", "fusion_merger"]
+    path = short_path(source.path or "WORKLOAD.py", header.directory)
+    named = f"{path}:{source.name}" if source.kind == "function" and source.name != "workload" else path
+    words = [*options, "--", "python", *source.argv] if source.argv else [named, *options]
+    return (
+        "`fusion_merger` was a GPU pass, last in jax 0.4.35 and TensorFlow 2.18. This needs no GPU, and fetches that"
+        f" compiler into your cache folder:\n\n    hloprobe sweep {shlex.join(words)}\n\n"
+        "Its successor is `priority-fusion` on a GPU; on a CPU, try --disable fusion."
+    )
+
+
 def _rewritten(run: Measurements, names: tuple[str, ...]) -> Setting:
     matching = rewrites.interventions(run)
     if run.captures[0].framework != "jax":
@@ -134,17 +151,8 @@ def _check_pass(run: Measurements, name: str) -> None:
     )
     if re.search(rf"{DISABLE_FLAG}=(\S*,)?{re.escape(name)}(,|\s|$)", baseline.xla_flags):
         raise HloprobeError(f"Your XLA_FLAGS already disable `{name}` in the baseline. Remove it there to measure it.")
-    if name.replace("-", "_") == "fusion_merger":
-        here = [p.name for p in baseline.passes if "fusion" in p.name and "wrapper" not in p.name and not p.pipeline]
-        best = next(
-            (n for n in ("priority-fusion", "fusion", "tpu_fusion") if n in here), here[0] if here else "fusion"
-        )
-        raise HloprobeError(
-            f"{problem}\n`fusion_merger` was a GPU pass, last in jax 0.4.35 and TensorFlow 2.18;"
-            " `priority-fusion` replaced it."
-            f"\nHere, try --disable {best}, or no --disable to test every pass that matters."
-            "\nTo study the old pass: --target h100 --python PYTHON_WITH_JAX_0.4.35 --disable fusion_merger"
-        )
+    if name == "fusion_merger":
+        raise HloprobeError(how_to_study_fusion_merger(run.header))
     spelled = {re.sub(r"[-_ ]", "_", real.lower()): real for real in known}
     near = difflib.get_close_matches(re.sub(r"[-_ ]", "_", name.lower()), spelled, 3, cutoff=0.3)
     nearest = f" The nearest names: {', '.join(spelled[key] for key in near)}." if near else ""

@@ -343,11 +343,18 @@ class Capture:
     # The bytes of source files that are not plain UTF-8 lines, since a patch must match them.
     raw_sources: dict[str, bytes] = field(default_factory=dict)
     is_torch: bool = False  # Whether the function is PyTorch's, run through torchax.
+    is_tensorflow: bool = False  # Whether it is TensorFlow's, handed to JAX's compiler for a --target.
+    device_bytes_limit: int | None = None  # The most that the framework will take of a device.
     wall_time: WallTime | None = None
     recompiled: tuple[Recompiled, ...] = ()
     calls_python: bool = True  # Whether its programs have callbacks. Earlier formats do not say.
     real_paths: dict[str, str] = field(default_factory=dict)  # Of the source files that were reached through a link.
     repositories: tuple[str, ...] = ()  # The roots of the git repositories that hold its source files.
+
+    @property
+    def written_in(self) -> str:
+        """The framework whose code the user writes."""
+        return "torch" if self.is_torch else "tensorflow" if self.is_tensorflow else self.framework
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,8 @@ class Breakdown:
         """The timed call, or all of a script's. A dump has only its kernels' times."""
         if self.study:
             return self.study.baseline_ms
-        return sum(piece.amount for piece in self.pieces) if self.is_measured else None
+        hidden = sum(subject.entry.hidden_seconds * subject.entry.calls for subject in self.subjects)
+        return sum(piece.amount for piece in self.pieces) + hidden * 1e3 if self.is_measured else None
 
     @cached_property
     def whole(self) -> float:

@@ -35,6 +35,7 @@ class Entry:
     program: Program
     calls: int = 1  # In a run of the workload, or in a trace of several modules.
     unit: str = ""  # The captured program that it was compiled from, if hloprobe compiled it.
+    hidden_seconds: float = 0.0  # Of a call, in the command buffers of a trace that the user gave.
 
     @property
     def name(self) -> str:
@@ -80,7 +81,13 @@ class Opened:
 
     @property
     def warnings(self) -> list[str]:
-        return self.notes + [f"Not loaded: {problem}" for problem in dict.fromkeys(self.problems)]
+        hidden = [
+            f"In {entry.name}, command buffers hide the kernels of {entry.hidden_seconds * 1e3:.3g} ms a call. To see"
+            " them, record it again with --xla_gpu_enable_command_buffer= in XLA_FLAGS."
+            for entry in self.entries
+            if entry.hidden_seconds
+        ]
+        return self.notes + hidden + [f"Not loaded: {problem}" for problem in dict.fromkeys(self.problems)]
 
 
 def open_modules(where: str | Path, stage: str | None = None, module: str | None = None) -> Opened:
@@ -132,12 +139,20 @@ def add_profile(opened: Opened, events: list[Event], name: str) -> None:
     """Gives each module the times of its busiest device."""
     calls = {}
     for entry in opened.entries:
-        found = [t for t in kernel_times(events, entry.program.module) if t.total > t.unmatched]
+        # For a GPU's program, the host's events are only its launches.
+        is_for_a_gpu = gpu.made_for_gpu(entry.program.module, entry.stage.path.name)
+        own = [event for event in events if not event.on_host] if is_for_a_gpu else events
+        found = [t for t in kernel_times(own, entry.program.module) if t.total > t.unmatched - t.hidden]
         if found:
-            busiest = max(found, key=lambda t: t.total)
+            busiest = max(found, key=lambda t: t.total + t.hidden)
+            entry.hidden_seconds = busiest.hidden
             entry.program, calls[entry] = replace(entry.program, times=busiest.kernels), busiest.calls
     for entry, number in calls.items():
         entry.calls = number if len(calls) > 1 else 1
+    if not calls and any(event.is_hidden for event in events):
+        raise HloprobeError(
+            f"Command buffers hide the kernels of {name}. Record it with --xla_gpu_enable_command_buffer= in XLA_FLAGS."
+        )
     if not calls:
         traced = ", ".join(sorted({event.module for event in events})[:8]) or "none"
         raise HloprobeError(

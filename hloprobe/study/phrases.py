@@ -36,7 +36,7 @@ class Calls:
         if study is None or BASELINE not in study.run.results:
             return cls()
         units, seconds = study.run.captures[0].units, study.call_seconds(BASELINE)
-        main = max(units, key=lambda unit: unit.weight * seconds.get(unit.id, 0))
+        main = max(units, key=lambda unit: unit.weight * seconds.get(unit.id, 0 if seconds else 1))
         if len(units) == 1:
             return cls(main.weight, "a call" if main.weight == main.calls else "in a typical call")
         return cls(
@@ -202,6 +202,8 @@ def outputs_of(outcome: Outcome) -> str:
         return "but its outputs were not compared"
     if outcome.restores:
         return "with the right outputs, which the baseline does not give"
+    if outputs.within and outputs.unsteady:
+        return f"with the same outputs, but for {outputs.unsteady} that cannot be compared"
     if outputs.within:
         scope = f" from {some(list(dict.fromkeys(outputs.programs)), 4)}" if outputs.programs else ""
         return f"with outputs{scope} that differ only by rounding" if accuracy else f"with the same outputs{scope}"

@@ -3,8 +3,10 @@
 from dataclasses import asdict
 from typing import TypedDict
 
+from hloprobe.platforms.offline import memory_bytes
 from hloprobe.program.limits import Distance
 from hloprobe.program.memory import Role
+from hloprobe.program.roofline import floors
 from hloprobe.program.time_by_line import Total
 from hloprobe.run.records import Recompiled, WallTime
 from hloprobe.study.breakdown import Breakdown
@@ -25,6 +27,7 @@ class ProfileRecord(TypedDict):
     library_lines: list[Row]
     kinds: list[Row]
     limits: Row | None
+    floor: Row | None
     memory: Row | None
     compile: Row
     script: Row | None
@@ -44,6 +47,7 @@ def profile_record(breakdown: Breakdown) -> ProfileRecord:
         "library_lines": total_rows(breakdown, breakdown.by_library_line),
         "kinds": total_rows(breakdown, breakdown.by_kind),
         "limits": {**asdict(limits), "kernels": [_distance_row(*p) for p in breakdown.distances]} if limits else None,
+        "floor": _floor_row(breakdown),
         "memory": memory_row(breakdown),
         "compile": compile_row(breakdown),
         "script": _script_row(wall, run.captures[0].recompiled) if wall and run else None,
@@ -103,6 +107,28 @@ def _distance_row(subject: Subject, distance: Distance) -> Row:
         "limit": "memory" if distance.is_bound_by_memory else "arithmetic",
         "estimated_saving_ms": distance.saving * subject.entry.calls * 1e3,
         "source": list(filter(None, subject.places([distance.kernel])))[:5],
+    }
+
+
+def _floor_row(breakdown: Breakdown) -> Row | None:
+    """Returns the least time that the --target could take for the workload's calls, and whether they fit in it."""
+    target = breakdown.study.run.header.source.target if breakdown.study else None
+    if target is None:
+        return None
+    seconds = {"arithmetic": 0.0, "memory": 0.0}
+    for subject in breakdown.subjects:
+        for floor in floors(subject.program, subject.program.rates).values() if subject.program.rates else ():
+            seconds["arithmetic" if floor.arithmetic > floor.memory else "memory"] += (
+                floor.seconds * subject.entry.calls
+            )
+    room, total, bound = memory_bytes(target), sum(seconds.values()), max(seconds, key=seconds.__getitem__)
+    return {
+        "device": target["name"],
+        "estimated_ms": total * 1e3 or None,
+        "bound": bound if total else None,
+        "bound_share": seconds[bound] / total if total else None,
+        "device_bytes": room,
+        "fits": breakdown.largest[1].peak_bytes <= room if room and breakdown.largest else None,
     }
 
 

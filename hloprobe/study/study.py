@@ -5,6 +5,7 @@ from functools import cached_property
 
 from hloprobe import platforms
 from hloprobe.hlo.module import Module
+from hloprobe.platforms.rates import rates_of
 from hloprobe.program.blame.precision import Precision, precision
 from hloprobe.program.diff.changes import Comparison, diff_programs, with_regenerated
 from hloprobe.program.diff.pairing import pair_up, signature
@@ -78,7 +79,8 @@ class Study:
                 patched = run.manifest(number)["source"].get("overlay", {})
                 self._patched_tags[number, record.unit] = with_original_lines(tags, patched, run.sources)
             tags = self._patched_tags[number, record.unit]
-        return Program(self._modules[setting, record.id], tags, None, run.header.directory, platform.lifts_invariants)
+        module, rates = self._modules[setting, record.id], rates_of(run.header.source.target)
+        return Program(module, tags, None, run.header.directory, platform.lifts_invariants, rates=rates)
 
     def program(self, setting: str, record: ModuleRecord, beside: str | None = None) -> Program:
         """With kernel times from the rounds that also profiled `beside`, so that both are of one host.

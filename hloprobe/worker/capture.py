@@ -58,6 +58,7 @@ class Recorder:
 
     def __init__(self, only: str | None = None, seeks_nan: bool = False) -> None:
         self.only, self.seeks_nan = only, seeks_nan
+        self.target: Json | None = None  # A device that is not here.
         self.keeps_a_typical_call = False  # In place of the first.
         self.keywords: Json = {}  # Of a function that is given in Python.
         self.seen: list[Seen] = []
@@ -111,6 +112,7 @@ def _capture(source: Json, folder: Path) -> Json:
         {},
         sources.readers_of_xla_flags(),
     )
+    recorder.target = source.get("target")
     if source["kind"] == "script":
         # Two versions of a script are compared on their first calls, which have the same arguments.
         recorder.keeps_a_typical_call = not (recorder.seeks_nan or source.get("keeps_every_function"))
@@ -145,6 +147,7 @@ def _capture(source: Json, folder: Path) -> Json:
 def capture_here(fn: Any, args: tuple[Any, ...], keywords: Json, source: Json, folder: Path) -> Json:
     """For a function that exists only in this process. No argument is donated."""
     recorder, before = Recorder(), os.environ.get("TF_XLA_FLAGS")
+    recorder.target = source.get("target")
     if keywords and sources.is_torch(fn):
         raise Refusal("Give a PyTorch module's arguments by position.")
     fn, recorder.keywords = _with_static_keywords(fn, keywords)
@@ -238,7 +241,7 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         units.append({**unit, "name": seen.name, "occurrence": seen.occurrence, "calls": len(seen.seconds) or 1})
     framework, live = kept[0].framework, next((unit["live"] for unit in units if unit["live"]), "")
     replaced = [callback for unit in units for callback in unit.get("callbacks", [])]
-    if replaced and not (live or source.get("compile_only")):
+    if replaced and not (live or source.get("compile_only") or recorder.target):
         recorder.notes.append(callbacks.left_out(replaced))
     return {
         "framework": framework,
@@ -246,6 +249,7 @@ def _save(recorder: Recorder, source: Json, folder: Path) -> Json:
         "environment": _side(framework).environment(source.get("target")),
         "units": units,
         "is_torch": recorder.is_torch,
+        "device_bytes_limit": _side(framework).bytes_limit(),
         "live": live,
         "calls_python": any(unit["calls_python"] for unit in units),
         "notes": recorder.notes,

@@ -61,6 +61,7 @@ class Outputs:
     all_nan: str = ""  # For the baseline: an output that is nothing but NaN.
     accuracy: Accuracy | None = None
     programs: tuple[str, ...] = ()  # For two versions of a script: those that were compared.
+    unsteady: int = 0  # How many outputs are left out, since two calls of the baseline disagree on them.
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class DeviceLimits:
 
     bytes_per_second: float
     flops_per_second: float
+    half_flops_per_second: float | None = None  # In bfloat16, on a device that is not the host.
 
 
 class Message(Generic[Reply]):
@@ -201,6 +203,7 @@ class Examine(Message[Examination]):
     free_bytes: int
     seconds: float  # No further step of a search is begun after this long.
     only_references: bool = False
+    has_float64: bool = True
 
 
 @dataclass(frozen=True)

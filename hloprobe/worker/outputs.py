@@ -1,5 +1,6 @@
 """Compares a setting's outputs with the baseline's."""
 
+import json
 import math
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,6 +16,8 @@ from .messages import CheckOutputs, Outputs
 from .numerics import errors, expected, judging, noise
 from .numerics.noise import Noise
 from .protocol import Unit
+
+_UNSTEADY = "unsteady.json"
 
 
 def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
@@ -32,7 +35,8 @@ def check(units: Sequence[Unit], request: CheckOutputs) -> Outputs:
     lost = next(
         (f"{own.all_nan} of {u.name}" for own, u in zip(each, folders.values(), strict=False) if own.all_nan), ""
     )
-    return replace(worst, count=sum(own.count for own in each), all_nan=lost)
+    unsteady = sum(own.unsteady for own in each)
+    return replace(worst, count=sum(own.count for own in each), all_nan=lost, unsteady=unsteady)
 
 
 def compare(
@@ -73,12 +77,20 @@ def _save(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
         for number, array in enumerate(saved)
         if array.size and arrays.is_float(array) and np.isnan(array.flat[0]) and np.isnan(array).all()
     )
-    found = compare(saved, unit.outputs(None), tolerance, unit.output_names)
+    each = _compare_each(saved, unit.outputs(None), tolerance, unit.output_names, None)
+    found = max(each, key=_severity, default=Outputs(0.0, True, "", 0))
+    # A GPU adds by atomics, in any order. An output that this makes unsteady need not stop the check of the others.
+    unsteady = [number for number, own in enumerate(each) if not own.within]
+    if 0 < len(unsteady) < len(each):
+        found = replace(found, within=True, unsteady=len(unsteady))
+        (folder / _UNSTEADY).write_text(json.dumps(unsteady), encoding="utf-8")
     return replace(found, all_nan=next((_name(unit.output_names, number) for number in lost), ""))
 
 
 def _check(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
     saved, noises, inputs = arrays.Saved(folder), expected.noises(folder), expected.own_inputs(folder)
+    if (folder / _UNSTEADY).exists():
+        return _check_the_steady(unit, folder, tolerance)
     first, names = unit.outputs(inputs), unit.output_names
     each = _compare_each(saved, first, tolerance, names, noises)
     if all(own.within for own in each):
@@ -103,6 +115,13 @@ def _check(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
         return found
     differing = [number for number, own in enumerate(each) if not own.within]
     return replace(found, accuracy=judging.accuracy(first, folder, noises, differing, tolerance))
+
+
+def _check_the_steady(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:
+    saved, got = arrays.Saved(folder), unit.outputs(None)
+    unsteady = json.loads((folder / _UNSTEADY).read_text(encoding="utf-8"))
+    got = [saved[number] if number in unsteady else own for number, own in enumerate(got)]
+    return replace(compare(saved, got, tolerance, unit.output_names, expected.noises(folder)), unsteady=len(unsteady))
 
 
 def _check_mended(unit: Unit, folder: Path, tolerance: float | None) -> Outputs:

@@ -4,6 +4,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .messages import TINY_CALL_SECONDS, Sample
 from .protocol import Unit
@@ -15,19 +16,31 @@ TINY_BURST_SECONDS = 0.007
 MAX_BURST, MAX_BURST_SECONDS = 200, 0.06
 # The allocator takes several calls to stop asking the system for pages, and some programs never do.
 MAX_WARM_CALLS, MAX_WARM_SECONDS, SETTLED_FAULTS = 12, 0.4, 16
+PROBE_SECONDS = 0.15
 FAULT_SECONDS = 2e-6  # In a virtual machine.
 # At this rate faults are under 5% of a call, too little for a verdict.
 HARMLESS_FAULTS_A_SECOND = 0.05 / FAULT_SECONDS
 
 
-def least_seconds(call: Callable[[], object], seconds: float = 0.15) -> float:
-    call()
+class Probes(NamedTuple):
+    """Calls that are bound by memory and by arithmetic. Neither waits for the device."""
+
+    copy: Callable[[], object]  # It works in place, since new pages cost more.
+    product: Callable[[str], Callable[[], object]]  # Makes the call for a type.
+    wait: Callable[[object], object]
+
+
+def least_seconds(call: Callable[[], object], wait: Callable[[object], object], queued: int) -> float:
+    """Returns the best time of one call, where so many are queued before each wait."""
+    wait(call())
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < 3 or sum(times) < PROBE_SECONDS:
         start = time.perf_counter()
-        call()
+        for _ in range(queued):
+            result = call()
+        wait(result)
         times.append(time.perf_counter() - start)
-    return min(times)
+    return min(times) / queued
 
 
 class Sampler:

@@ -7,6 +7,7 @@ import platform
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from types import ModuleType
@@ -86,8 +87,12 @@ class Server:
     def _measure_limits(self, message: messages.MeasureLimits) -> messages.DeviceLimits:
         # Beyond any cache, and enough work to hide a launch.
         elements, side = (1 << 25, 1024) if message.on_host else (1 << 27, 8192)
-        copy, multiply = _replay(message.framework).probes(elements, side)
-        return messages.DeviceLimits(8 * elements / least_seconds(copy), 2 * side**3 / least_seconds(multiply))
+        probes = _replay(message.framework).probes(elements, side)
+        # Waiting for a device takes about as long as a copy does, so there many share one wait.
+        seconds = partial(least_seconds, wait=probes.wait, queued=1 if message.on_host else 40)
+        types = ["float32"] if message.on_host else ["float32", "bfloat16"]
+        flops = (2 * side**3 / seconds(probes.product(dtype)) for dtype in types)
+        return messages.DeviceLimits(8 * elements / seconds(probes.copy), *flops)
 
     def _warm(self, message: messages.Warm) -> None:
         for sampler in self._programs[message.program]:

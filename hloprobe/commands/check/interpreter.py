@@ -3,7 +3,7 @@
 import shutil
 import sys
 
-from hloprobe.commands.compare import releases
+from hloprobe.driver import releases
 from hloprobe.driver.choose_interpreters import misfit_of
 from hloprobe.execute import trust
 from hloprobe.execute.workers import Workers

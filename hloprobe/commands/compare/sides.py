@@ -1,6 +1,5 @@
 """`compare`: two interpreters, two files, two revisions or two releases."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,15 +8,14 @@ from pathlib import Path
 
 from hloprobe.commands import measure
 from hloprobe.commands.compare import revisions
-from hloprobe.commands.compare.releases import Environments
 from hloprobe.commands.compare.strategy import bisect, undo
 from hloprobe.commands.run_result import RunResult
 from hloprobe.driver.open_run import Request
+from hloprobe.driver.releases import Environments, file_of, is_a_release
 from hloprobe.errors import HloprobeError
 from hloprobe.execute import workloads
 from hloprobe.progress import Say
 from hloprobe.run.folder import RunFolder
-from hloprobe.run.workload import Workload
 from hloprobe.study.study import Study
 from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.verdicts.statistics import Verdict
@@ -37,14 +35,14 @@ def between_revisions(request: Request, names: list[str], shared: list[str]) -> 
     source = request.source
     if source is None or not source.can_run_again or len(names) > 2:
         raise HloprobeError(f"--rev takes one or two revisions of a workload file or a script.\n{USAGE}")
-    root = revisions.repository_of((_file_of(source) or Path("_")).absolute().parent)
+    root = revisions.repository_of((file_of(source) or Path("_")).absolute().parent)
     with revisions.own_folder(root) as folder:
         old, new = (revisions.at_revision(source, name, root, folder, shared) for name in [*names, None][:2])
         yield replace(request, source=old, other_source=new, directory=str(folder))
 
 
 def between_releases(request: Request, versions: list[str], bisects: bool, say: Say) -> RunResult:
-    if len(versions) != 2 or not all(re.fullmatch(r"\d+(\.\d+)+", version) for version in versions):
+    if len(versions) != 2 or not all(map(is_a_release, versions)):
         raise HloprobeError("Give --jax twice, each a release: --jax 0.10.2 --jax 0.11.1")
     if request.source is None or request.source.kind == "object" or len(request.pythons) > 1:
         raise HloprobeError("--jax needs a workload file or a script, and at most one --python for its other packages.")
@@ -56,7 +54,7 @@ def between_releases(request: Request, versions: list[str], bisects: bool, say: 
             " If that is safe, add --rerun. Or give a workload file."
         )
     base = request.pythons[0] if request.pythons else workloads.interpreter(None)
-    environments = Environments(base, _file_of(request.source), (versions[0], versions[1]), say)
+    environments = Environments(base, file_of(request.source), (versions[0], versions[1]), say)
     pythons = [environments.python(version) for version in versions]
     run = measure.measured(replace(request, pythons=pythons), say)
     loss = _outcome(run)
@@ -92,8 +90,3 @@ def between_releases(request: Request, versions: list[str], bisects: bool, say: 
 
 def _outcome(result: RunResult) -> Outcome:
     return result.summary.study.ranked[0]
-
-
-def _file_of(source: Workload) -> Path | None:
-    path = Path(source.file)
-    return path if path.is_file() and path.suffix == ".py" else None

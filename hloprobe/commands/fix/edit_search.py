@@ -26,7 +26,7 @@ MAX_SITES = 6
 
 def sites(study: Study, for_memory: bool) -> list[Site]:
     """Returns the places worth editing, in the module that takes the most time or memory."""
-    if study.run.captures[0].framework != "jax":
+    if study.run.captures[0].written_in == "tensorflow":
         return []
     modules = subjects(open_baseline(study), study)
     if for_memory:

@@ -177,6 +177,10 @@ class Result(CommandResult):
             for c in self._candidates[:_MAX_CANDIDATES]
         ]
         to_try: Paragraph = ["Cuts to try on the device, most promising first by an estimate:", *map(Code, options)]
+        tried = (
+            advice.tried(self.study) if self.study.ranked else "Nothing was tried: it has no waste that a cut removes."
+        )
+        said += [tried, "Rewrites, edits and flags are judged only by timing, so they need the device."]
         body: list[Paragraph] = [said, tables.settings_table(self.summary), to_try if options else []]
         changed = next((o for o in self.study.ranked if o.verdict is Verdict.ESTIMATED), None)
         step = self.see_changes(changed) if changed else self.step("profile", "shows where the work is")

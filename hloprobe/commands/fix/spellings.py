@@ -13,7 +13,7 @@ def patches(study: Study, setting: Setting, also: Sequence[texts.Insert] = ()) -
     """Yields the edited files for each way to write the setting's cuts, with each way to write the rest of it."""
     run = study.run
     is_writable = all(part.noun for part in setting.interventions)
-    if not is_writable or run.captures[0].framework != "jax" or run.header.source.kind == "file":
+    if not is_writable or run.captures[0].written_in == "tensorflow" or run.header.source.kind == "file":
         return
     graphs = {graph.unit: graph for graph in source_graphs(study)} if setting.cuts else {}
     edits = [edits_for(cut, graphs[cut.unit], run.sources) for cut in setting.cuts]

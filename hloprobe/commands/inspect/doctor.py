@@ -51,7 +51,7 @@ def examine(python: str) -> tuple[str, list[Ability]]:
             is_old,
             "this JAX has the old GPU pipeline"
             if is_old
-            else "needs jax 0.4.35: `make old-jax` in a clone, then --python",
+            else "add --target h100 --jax 0.4.35, which fetches that compiler",
         )
     )
     has_dask = "distributed" in packages

@@ -18,6 +18,7 @@ _REORDERS = re.compile("fusion|library|reduction|parallel|layout|gemm|autotun|tr
 _ACCUMULATES = re.compile("reduce|dot|conv|scatter|fft|custom_call|sum|mean|matmul|einsum|while", re.I)
 # These leave their result open in part: among equal keys, repeated indices, or backends.
 _UNSPECIFIED = re.compile("sort|rng|top_k|custom_call|random", re.I)
+_PRODUCTS = re.compile(r"dot_general|convolution|(Batch)?MatMul\w*|Conv\dD|Einsum")
 # An error is far beyond rounding at this many times both the tolerance and what rounding is seen to do.
 FAR_BEYOND_ROUNDING = 100.0
 # Integers that come from floats, as an argmax does, flip at a tie. More of them than this share is no tie.
@@ -50,9 +51,10 @@ class Diagnosis:
     worst: OutputCheck | None
     spots: list[tuple[Spot, Origin]]  # The ops that the verdict rests on.
     remedies: list[Outcome]  # Settings that restore the reference's result, the fastest first.
-    rewritten: tuple[str, str, str] | None = (
-        None  # A pass that restores it, an op that it removes, and one that it adds.
-    )
+    # A pass that restores it, an op that it removes, and one that it adds.
+    rewritten: tuple[str, str, str] | None = None
+    # What the device rounds the operands of this program's float32 products to, if it has any.
+    product_precision: str = ""
 
     @property
     def source(self) -> list[str]:
@@ -90,6 +92,9 @@ def diagnoses(study: Study) -> list[Diagnosis]:
         diagnosis = Diagnosis(
             record.name, examination, kind, other, side, worst, spots, restoring if has_remedy else []
         )
+        products = (op for op in study.run.tags(0, record.unit).values() if _PRODUCTS.fullmatch(op.op))
+        if any(re.search(r"f(loat)?32>$", op.input_type) for op in products):
+            diagnosis = replace(diagnosis, product_precision=study.run.platform.product_precision)
         found.append(
             diagnosis
             if kind is Kind.MISCOMPILED

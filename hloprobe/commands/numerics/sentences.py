@@ -17,6 +17,13 @@ def sentences_of(diagnosis: Diagnosis, cause: str = "") -> list[str]:
         said.insert(1, f"`{name}` made the `{removed}` a `{added}`." if added else f"`{name}` removed the `{removed}`.")
     if diagnosis.also_possible:
         said.append(f"The evidence cannot tell `{diagnosis.kind}` from `{diagnosis.also_possible}`.")
+    worst = diagnosis.worst
+    is_inexact = worst and not any(worst.not_finite) and max(worst.error, worst.reference_wide or 0) > worst.tolerance
+    if diagnosis.product_precision and is_inexact and diagnosis.kind in (Kind.AGREES, Kind.ROUNDING):
+        said.append(
+            f"This device rounds the operands of float32 products to {diagnosis.product_precision}. To rule that out, use"
+            ' precision="highest" in JAX, or tf.config.experimental.enable_tensor_float_32_execution(False).'
+        )
     if passes := diagnosis.passes:
         which = f"`{passes[0]}`" if len(passes) == 1 else f"any one of {some([f'`{name}`' for name in passes], 4)}"
         said.append(f"Disabling {which} restores the result of {_REFERENCE}.")
@@ -107,7 +114,7 @@ def _evidence(diagnosis: Diagnosis) -> list[str]:
         said.append(f"The `{spot.op}`{where} magnifies the rounding of its inputs.")
         if origin.is_backward:
             said.append("That is harmless if this gradient should be zero, as that of a bias before a norm is.")
-        else:
+        elif not diagnosis.product_precision:
             said.append("Write it so that nearly equal values are not subtracted, or compute it in a wider type.")
     elif found.narrowed and not found.not_finite:
         kinds = some([f"`{spot.op}`" for spot in found.narrowed.ops], 6)

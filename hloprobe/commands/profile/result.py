@@ -48,9 +48,12 @@ class Result(CommandResult):
         if (breakdown := self.summary.breakdown) is None:
             return Answer("The baseline was not compiled.")
         answer = profile_answer(breakdown)
+        floor = profile_record(breakdown)["floor"] if self.run.header.source.target else None
         commands = (f.measured_by for f in breakdown.findings if self.run.has_device or f.measured_by == FIX_MEMORY)
         if self.run.header.has_run("sweep") or self.run.header.has_run("fix"):
             answer.next_step = self.step("show", "lists its kernels")
+        elif floor and floor["fits"] is False:
+            answer.next_step = self.step("fix", "looks for a patch with which it fits", "--objective", "memory")
         elif command := next(filter(None, commands), None):
             answer.next_step = self.step("fix", "measures that remedy, and writes it as a patch", *command.split()[1:])
         elif self.run.has_device:
@@ -71,7 +74,7 @@ def profile_answer(breakdown: Breakdown) -> Answer:
     findings = finding_paragraphs(study, record["findings"])
     shown = [line for line in record["lines"][:_MAX_LINES] if line["share"] >= LEAST_SHARE] or record["lines"][:1]
     totals = [script_sentence(record["script"])] if record["script"] else []
-    totals += [memory_sentence(record["memory"])] if record["memory"] else []
+    totals += [memory_sentence(record["memory"]) + _fit(record["floor"])] if record["memory"] else []
     totals += [compile_sentence(record["compile"])] if record["compile"]["seconds"] else []
     body: list[Paragraph] = [*findings[:_MAX_FINDINGS]] or [_without_a_finding(breakdown, calls)]
     rest = findings[_MAX_FINDINGS:]
@@ -96,11 +99,25 @@ def _lead(record: ProfileRecord, calls: Calls) -> str:
         lost, in_xla = (duration(1e3 * s) for s in (worst["cost"]["share"] * script["seconds"], script["xla_seconds"]))
         return f"The script spends {lost} {_AROUND_THE_CALLS[worst['rule']]}, and {in_xla} running its programs."
     first = record["lines"][0]
+    if (floor := record["floor"]) and floor["estimated_ms"]:
+        return (
+            f"No kernel was timed. By an estimate, one {floor['device']} needs at least {calls.time(floor['estimated_ms'])}"
+            f" {calls.label}, {floor['bound_share']:.0%} of it bound by {floor['bound']}, and {first['place']} has"
+            f" {first['share']:.0%}."
+        )
     if not first["ms"]:
         took = f"It takes {calls.time(record['ms'])} {calls.label}. " if record["ms"] else ""
         return f"{took}No kernel was timed. By an estimate, {first['place']} has {first['share']:.0%} of the work."
     return (
         f"It takes {calls.time(record['ms'])} {calls.label}, and {first['share']:.0%} of that is at {first['place']}."
+    )
+
+
+def _fit(floor: Row | None) -> str:
+    if floor is None or floor["fits"] is None:
+        return ""
+    return (
+        f" That {'fits' if floor['fits'] else 'does not fit'} in the {floor['device_bytes'] >> 30} GiB of one device."
     )
 
 

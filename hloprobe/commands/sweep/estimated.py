@@ -17,7 +17,9 @@ def estimated(study: Study) -> list[str]:
         if o.verdict is Verdict.ESTIMATED and any(c.diff.changes for c in study.comparisons(o.name))
     ]
     if not changed:
-        return [f"Compiled for {device}, and not timed.", "No setting changes its kernels."]
+        tried = sum(outcome.result is not None for outcome in study.ranked)
+        said = [f"No setting changes its kernels, of the {tried} that it was compiled with."] if tried else []
+        return [f"Compiled for {device}, and not timed.", *said]
     base = study.signals(BASELINE)
     # The setting that spares the most repeated work is the one to try on the device first.
     outcome = min(

@@ -99,7 +99,7 @@ class Subject:
         """The one whose code the user writes."""
         if self.study is None:
             return "tensorflow" if "XLA_Args" in self.parameter_names else "jax"
-        return "torch" if self.study.run.captures[0].is_torch else self.study.run.captures[0].framework
+        return self.study.run.captures[0].written_in
 
     @cached_property
     def is_for_a_cpu(self) -> bool:

@@ -38,6 +38,8 @@ def findings(study: Study) -> Iterator[Finding]:
         yield _finding(
             run, "recompiled", function.name, message, (function.file, function.line), remedy, function.seconds
         )
+    if run.header.source.target:  # The script ran on a CPU, so its times say nothing of the target.
+        return
     looped = [(unit, unit.in_script) for unit in capture.units if unit.in_script and unit.calls >= MIN_CALLS]
     for unit, calls in looped:
         yield from _host_transfer(run, unit, calls)

@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import itertools
 import re
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType
@@ -30,6 +31,7 @@ class Site:
 _SITES: dict[tuple[str, int, int | None], Site] = {}
 # By the identity of JAX's record of a jit, which is held so that no other takes it.
 _MADE_AT: dict[int, tuple[object, Site]] = {}
+_JITTED: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 @contextlib.contextmanager
@@ -41,6 +43,11 @@ def watching() -> Iterator[None]:
 def site_of(call: private.JitCall | None) -> Site | None:
     """Returns None for a jit that a library made."""
     return _MADE_AT[id(call.info)][1] if call and id(call.info) in _MADE_AT else None
+
+
+def jitted(call: private.JitCall) -> Any:
+    """Returns None for one of the functions that JAX jits when it is imported."""
+    return _JITTED.get(id(call.info))
 
 
 def note_callers(site: Site) -> None:
@@ -60,7 +67,8 @@ def described(site: Site, module_name: str, nested_functions: set[str]) -> Json:
     }
 
 
-def _note(function: Any, info: object) -> None:
+def _note(function: Any, info: object, made: Any) -> None:
+    _JITTED[id(info)] = made
     frames = itertools.dropwhile(_is_jaxs_or_ours, stack())
     if (frame := next(frames, None)) is None or not is_the_users(frame):
         return

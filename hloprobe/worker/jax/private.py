@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import io
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,11 +14,12 @@ from unittest import mock
 
 import jax
 import numpy as np
-from jax._src import compiler, config, core, lib, monitoring, pjit, sharding_impls, source_info_util, xla_bridge
+from jax._src import compiler, config, core, lib, monitoring, pjit, sharding_impls, source_info_util
 from jax._src.interpreters import mlir, pxla
 from jax._src.lib import xla_client
-from jax._src.lib.mlir import ir
-from jax._src.lib.mlir.dialects import hlo
+from jax.extend import backend
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import stablehlo as hlo
 
 from ..arrays import unaligned
 from ..protocol import Json, Refusal
@@ -97,7 +99,7 @@ def listening(on_traced: Callable[[float], None], on_lowered: Callable[[float], 
             handler(seconds)
 
     with mock.patch.object(monitoring, "_event_duration_secs_listeners", [*monitoring.get_event_duration_listeners()]):
-        monitoring.register_event_duration_secs_listener(listener)
+        jax.monitoring.register_event_duration_secs_listener(listener)
         yield
 
 
@@ -123,13 +125,13 @@ def refuse_several_hosts(processes: int | None) -> None:
 
 
 @contextlib.contextmanager
-def on_each_jit(note: Callable[[Any, object], None]) -> Iterator[None]:
-    """Gives `note` each function that is jitted, and the `info` that its calls will have."""
+def on_each_jit(note: Callable[[Any, object, Any], None]) -> Iterator[None]:
+    """Gives `note` each function that is jitted, the `info` that its calls will have, and the jitted function."""
     make = pjit._cpp_pjit
 
     def noting(fun: Any, jit_info: Any) -> Any:
-        note(fun, jit_info)
-        return make(fun, jit_info)
+        note(fun, jit_info, jitted := make(fun, jit_info))
+        return jitted
 
     with mock.patch.object(pjit, "_cpp_pjit", noting):
         yield
@@ -284,7 +286,11 @@ def make_options(described: Json, devices: list[Any]) -> Any:
 
 def yield_to_flags(options: Any, flags: Sequence[str]) -> None:
     """A function's own compiler_options beat XLA_FLAGS, which would hide the setting."""
-    overrides = dict(options.env_option_overrides)
+    overrides, debugging = dict(options.env_option_overrides), options.executable_build_options.debug_options
+    # Up to jax 0.11.0, turning this pass off overwrites the list in XLA_FLAGS. See jax._src.compiler.get_compile_options.
+    if debugging.xla_disable_hlo_passes == "rematerialization":
+        lists = re.findall(r"--xla_disable_hlo_passes=[\"']?([^\s\"']+)", os.environ.get("XLA_FLAGS", ""))
+        debugging.xla_disable_hlo_passes = ",".join([*lists, "rematerialization"])
     for flag in flags:
         name, _, value = flag.lstrip("-").partition("=")
         if name == "xla_disable_hlo_passes" and name in overrides:
@@ -345,6 +351,11 @@ def make_sharding(described: str | None, devices: list[Any]) -> Any:
     return sharding_impls.GSPMDSharding(devices, proto)
 
 
+def on_one_device(device: Any) -> Any:
+    make = getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+    return make(device)
+
+
 def put_a_copy(array: Any, where: Any) -> Any:
     if array.nbytes < _LARGE_BYTES or not isinstance(where, jax.Device) or where.platform != "cpu":
         return jax.device_put(unaligned(array), where).block_until_ready()
@@ -363,7 +374,7 @@ def devices_without_hardware(target: Json) -> list[Any]:
     if target["platform"] == "tpu":
         return list(topologies.get_topology_desc(target["topology"], platform="tpu").devices)
     shape = f"1x1x{target.get('count', 1)}"
-    xla_bridge.backends()  # Old versions register the plugin's topology only here.
+    backend.backends()  # Old versions register the plugin's topology only here.
     # A version refuses a spec with a field that it does not know, so those that only new ones have are tried first.
     for spec in target.get("fuller_specs", []):
         with contextlib.suppress(Exception):

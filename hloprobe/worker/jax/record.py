@@ -36,6 +36,11 @@ def environment(target: Json | None = None) -> Json:
     }
 
 
+def bytes_limit() -> int | None:
+    """Returns the most that XLA's allocator will take of the device: by default, three quarters of a GPU."""
+    return (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
 @dataclass
 class _Program:
     """A module that the workload compiled."""
@@ -107,7 +112,8 @@ class _Watcher:
         recorder, timeline = self._recorder, self._recorder.timeline
         with timeline.span(OURS):
             call = private.jit_call()
-            program = self._program(module, options, devices, len(callbacks), call)
+            for_the_target = recorder.target and not self._stop_at and _lowered_for(recorder.target, call)
+            program = self._program(for_the_target or module, options, devices, len(callbacks), call)
             seen = recorder.add("jax", stablehlo.name_of(module), program.save)
             invocation = invocations.invocation(call) if call and not self._stop_at else None
         seen.trace_seconds = self.latest["lowering"] + (recorder.trace_seconds or self.latest["tracing"])
@@ -216,7 +222,7 @@ class _Watcher:
         return program
 
     def _copy(self, program: _Program, flat: list[Any]) -> list[Any]:
-        if program.details["live"]:
+        if program.details["live"] or self._recorder.target:
             return []
         program.details["shardings"] = [private.describe_sharding(array) for array in flat]
         # A call that is stopped consumes nothing, so its arguments need no copy.
@@ -254,6 +260,15 @@ def _worst_value(values: Sequence[Any]) -> int:
     """2 if any is NaN, 1 if any is infinite, and else 0."""
     floats = [np.asarray(value) for value in values if jax.dtypes.issubdtype(value.dtype, np.inexact)]
     return max((2 if np.isnan(a).any() else 1 for a in floats if not np.isfinite(a).all()), default=0)
+
+
+def _lowered_for(target: Json, call: private.JitCall | None) -> Any:
+    """Lowers a script's call again, for the target. JAX keeps its trace, so none of the user's code runs again."""
+    if call is None or (jitted := jits.jitted(call)) is None:
+        return None
+    with contextlib.suppress(Exception):  # The CPU's module is then compiled, and the compiler says what it lacks.
+        return jitted.trace(*call.args, **call.kwargs).lower(lowering_platforms=(target["platform"],)).compiler_ir()
+    return None
 
 
 def _magnitude(value: Any) -> float:
@@ -295,7 +310,7 @@ def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: 
 
 
 def _record_without_running(fn: Any, args: tuple[Any, ...], recorder: Recorder, target: Json | None) -> None:
-    sharding = jax.sharding.SingleDeviceSharding(_target_device(target) if target else jax.devices()[0])
+    sharding = private.on_one_device(_target_device(target) if target else jax.devices()[0])
     is_mesh = bool(target and target.get("count", 1) > 1)
 
     def abstract(leaf: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..capture import Captured
 from ..messages import CompileCost
 from ..numerics.graph import Machine
 from ..protocol import Job, Json, Refusal, Unit
+from ..sampling import Probes
 from . import barriers, private, rewriting, stablehlo
 from .private import profiling
 from .record import environment, traced
@@ -46,11 +48,15 @@ def _compile_units(job: Job) -> list[Unit]:
     return [_replay(job, unit) for unit in job.manifest["units"]]
 
 
-def probes(elements: int, side: int) -> tuple[Callable[[], object], Callable[[], object]]:
-    """Calls that are bound by memory and by arithmetic. The first works in place, since new pages cost more."""
-    held, matrix = [jax.numpy.zeros(elements, np.float32)], jax.device_put(np.ones((side, side), np.float32))
+def probes(elements: int, side: int) -> Probes:
+    held = [jax.numpy.zeros(elements, np.float32)]
     step, multiply = jax.jit(lambda x: x + 1, donate_argnums=0), jax.jit(lambda x: x @ x)
-    return lambda: held.append(step(held.pop()).block_until_ready()), lambda: multiply(matrix).block_until_ready()
+
+    def copy() -> Any:
+        held.append(step(held.pop()))
+        return held[0]
+
+    return Probes(copy, lambda dtype: partial(multiply, jax.numpy.ones((side, side), dtype)), jax.block_until_ready)
 
 
 def _replay(job: Job, unit: Json) -> Unit:
@@ -165,7 +171,9 @@ def _measure_memory(executable: Any, cost: CompileCost) -> None:
     with contextlib.suppress(Exception):  # Not every backend reports it.
         sizes = executable.get_compiled_memory_stats()
         cost.temp_bytes = sizes.temp_size_in_bytes
-        cost.argument_and_output_bytes = sizes.argument_size_in_bytes + sizes.output_size_in_bytes
+        cost.argument_and_output_bytes = (
+            sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+        )
 
 
 class _Arguments:

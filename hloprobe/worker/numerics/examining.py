@@ -50,7 +50,9 @@ def _examine(unit: Unit, request: Examine, deadline: float) -> Examination:
     plain = Interpreter(machine)
     reference, wide = plain.outputs(main, machine.arguments), None
     arrays.save_all(Path(request.folder, PLAIN), reference)
-    if 2 * needed > request.free_bytes:
+    if not request.has_float64:
+        notes.append("This device has no float64, so rounding was judged by moving its inputs alone.")
+    elif 2 * needed > request.free_bytes:
         notes.append("There was no room to run it in float64, so rounding was judged by moving its inputs alone.")
     elif not is_exact:
         machine.prepare(wide=True)

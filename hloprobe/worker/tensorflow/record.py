@@ -14,6 +14,7 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function import atomic_function, polymorphic_function
 from tensorflow.python.framework import func_graph
 from tensorflow.python.ops import resource_variable_ops
@@ -43,6 +44,11 @@ def environment(target: Json | None = None) -> Json:
         "device": tf.config.experimental.get_device_details(gpus[0]).get("device_name", "gpu") if gpus else "cpu",
         "devices": len(gpus) or 1,
     }
+
+
+def bytes_limit() -> int | None:
+    """TensorFlow's allocator does not say."""
+    return None
 
 
 @contextlib.contextmanager
@@ -154,8 +160,6 @@ def concrete_call(fn: Any, args: tuple[Any, ...], keywords: Json | None = None) 
 
 
 def record_function(fn: Any, args: tuple[Any, ...], recorder: Recorder, source: Json) -> None:
-    if source.get("target"):
-        raise Refusal("--target compiles with JAX's XLA. Dump this function's HLO, and give that file with --target.")
     with recorder.tracing():
         call = concrete_call(fn, args, recorder.keywords)
     with watching(recorder, stop=True), contextlib.suppress(Captured):
@@ -224,13 +228,29 @@ def _host_copies(args: list[Any], details: Json) -> list[Any]:
     return [np.array(value) for value in values]
 
 
+def _as_hlo(library: Any, seen: Seen, details: Json) -> bytes:
+    """Returns the tagged function as TensorFlow hands it to XLA."""
+    if details["live"] or graphs.needs_python(library):
+        raise Refusal(f"--target cannot compile `{seen.name}`, since {details['live'] or 'it calls back into Python'}.")
+    copy = type(library).FromString(library.SerializeToString())
+    graphs.rename_functions(copy, lambda name: f"{name}t{seen.occurrence}")
+    for function in reversed(copy.function):
+        context.context().add_function_def(function)
+    pairs = zip(seen.arrays or [], details["variables"], strict=True)
+    held = [tf.Variable(array) if is_variable else tf.identity(array) for array, is_variable in pairs]
+    given = [getattr(value, "handle", value) for value in held]
+    return bytes(context.context().get_compiler_ir("/device:CPU:0", "", copy.function[0].signature.name, given, []))
+
+
 def _saver(function: Any, details: Json, recorder: Recorder) -> Callable[[Seen, Path], Json]:
     def save(seen: Seen, folder: Path) -> Json:
         library, tags, fingerprint = graphs.tagged_library(graphs.functions_under(function))
         write_json(folder / "tags.json", tags)
         (folder / "library.pb").write_bytes(library.SerializeToString())
         arrays.save_all(folder / "inputs", seen.arrays or [])
-        if not any(map(graphs.must_compile, library.function)):
+        if recorder.target:
+            (folder / "program.hlo").write_bytes(_as_hlo(library, seen, details))
+        elif not any(map(graphs.must_compile, library.function)):
             own = os.environ.get("TF_XLA_FLAGS", "")
             os.environ["TF_XLA_FLAGS"] = " ".join(dict.fromkeys(f"{_AUTO_CLUSTERING} {own} {_EAGER_CLUSTERS}".split()))
             recorder.notes.append(

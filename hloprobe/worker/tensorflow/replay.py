@@ -20,6 +20,7 @@ from .. import arrays, sources
 from ..capture import Captured
 from ..numerics.graph import Machine
 from ..protocol import Job, Json, Refusal, Unit
+from ..sampling import Probes
 from . import graphs, record
 from .record import environment
 
@@ -39,21 +40,14 @@ def profiling(path: Path) -> Iterator[None]:
     shutil.move(next(Path(folder).rglob("*.xplane.pb")), path)
 
 
-def probes(elements: int, side: int) -> tuple[Callable[[], object], Callable[[], object]]:
-    """Calls that are bound by memory and by arithmetic. The first works in place, since new pages cost more."""
-    held, matrix = tf.Variable(tf.zeros(elements)), tf.ones((side, side))
+def probes(elements: int, side: int) -> Probes:
+    held = tf.Variable(tf.zeros(elements))
 
-    @tf.function(jit_compile=True, autograph=False)  # type: ignore[untyped-decorator]
     def step() -> None:
         held.assign(held + 1)
 
-    multiply = tf.function(lambda x: x @ x, jit_compile=True, autograph=False)
-
-    def finished(call: Callable[[], object]) -> None:
-        call()
-        record.finish()
-
-    return partial(finished, step), partial(finished, lambda: multiply(matrix))
+    copy, multiply = (tf.function(own, jit_compile=True, autograph=False) for own in (step, lambda x: x @ x))
+    return Probes(copy, lambda dtype: partial(multiply, tf.ones((side, side), dtype)), lambda _: record.finish())
 
 
 def _unit(job: Job, number: int, unit: Json, inputs: list[Any] | None) -> Unit:

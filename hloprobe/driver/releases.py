@@ -20,6 +20,7 @@ import platformdirs
 from hloprobe.errors import HloprobeError
 from hloprobe.program.origins import parsed
 from hloprobe.progress import Say
+from hloprobe.run.workload import Workload
 
 _DESCRIBE = """
 import importlib.metadata as m, json, site, sys
@@ -34,12 +35,13 @@ _NEWER_PYTHONS = 4
 class Environments:
     base: str  # The interpreter whose other packages are kept.
     workload_file: Path | None
-    versions: tuple[str, str]
+    versions: tuple[str, ...]
     say: Say
+    platform: str = ""  # Of a --target, whose compiler is then installed too.
 
     def python(self, version: str) -> str:
         """Built once, and kept in the cache."""
-        interpreter, wanted = self._interpreter, [f"{name}=={version}" for name in ["jax", "jaxlib", *self._plugins]]
+        interpreter, wanted = self._interpreter, self._packages(version)
         others = [] if interpreter == self.base else self._imported
         key = hashlib.sha256(json.dumps([self.base, interpreter, wanted, others]).encode()).hexdigest()[:10]
         folder = platformdirs.user_cache_path("hloprobe") / "environments" / f"jax-{version}-{key}"
@@ -50,6 +52,17 @@ class Environments:
             if not (folder / "complete").exists():
                 self._build(folder, wanted + others)
         return python
+
+    def _packages(self, version: str) -> list[str]:
+        is_old, plugins, others = tuple(map(int, version.split("."))) < (0, 6), self._plugins, []
+        if self.platform == "cuda" and (is_old or not plugins):
+            # Old releases cannot find the files of a later ptxas.
+            plugins, others = ["jax-cuda12-plugin", "jax-cuda12-pjrt"], ["nvidia-cuda-nvcc-cu12" + "<12.7" * is_old]
+        elif not self.platform and self._interpreter != self.base:
+            # Another Python shares no package, and without NVIDIA's libraries JAX would fall back to the CPU.
+            plugins = [re.sub(r"(?<=cuda\d\d.plugin)$", "[with-cuda]", name) for name in plugins]
+        jax = "jax[tpu]" if self.platform == "tpu" else "jax"
+        return [*(f"{name}=={version}" for name in [jax, "jaxlib", *plugins]), *others, *["numpy<2.5"] * is_old]
 
     def _build(self, folder: Path, packages: list[str]) -> None:
         self.say(f"Fetching {', '.join(packages)} and what they need, into {folder}", keep=True)
@@ -80,11 +93,11 @@ class Environments:
         for python in (self.base, *(done.stdout.strip() for done in newer if not done.returncode)):
             if all(_newest(python, f"jaxlib=={version}") for version in self.versions):
                 if python != self.base:
-                    self.say(f"These releases do not both run on Python 3.{minor}, so both use {python}", keep=True)
+                    self.say(f"Python 3.{minor} lacks jax {' or '.join(self.versions)}, so {python} is used", keep=True)
                 return python
         raise HloprobeError(
             f"The package index has no jaxlib {' and '.join(self.versions)} for Python 3.{minor}, or for a newer"
-            " one that is installed. Check the versions and the index, or give --python an interpreter that suits both."
+            " one that is installed. Check the versions and the index, or give --python an interpreter that suits."
         )
 
     @cached_property
@@ -112,6 +125,25 @@ class Environments:
 
     def _pins(self, module: str) -> list[str]:
         return [f"{name}=={version}" for name, version in self._described["owners"].get(module, {}).items()]
+
+
+def python_with(version: str, base: str, source: Workload | None, say: Say) -> str:
+    """Returns an interpreter that has this release of JAX, and the other packages of `base`."""
+    if not is_a_release(version):
+        raise HloprobeError(f"--jax is `{version}`. Give a release, as in --jax 0.4.35.")
+    if source and source.kind == "object":
+        raise HloprobeError("A function cannot move to another release of JAX. Put it in a workload file.")
+    platform = source.target["platform"] if source and source.target else ""
+    return Environments(base, file_of(source) if source else None, (version,), say, platform).python(version)
+
+
+def is_a_release(version: str) -> bool:
+    return re.fullmatch(r"\d+(\.\d+)+", version) is not None
+
+
+def file_of(source: Workload) -> Path | None:
+    path = Path(source.file)
+    return path if path.is_file() and path.suffix == ".py" else None
 
 
 def cached_pythons(version: str) -> list[str]:
