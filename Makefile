@@ -33,7 +33,7 @@ test-new-jax: new-jax
 test-tpu: .venv/.for-tests .venv-tpu/.installed
 	.venv/bin/python -m pytest -m libtpu
 
-reports: .venv/.for-tests old-jax libraries
+reports: .venv/.for-tests old-jax
 	.venv/bin/python experiments/make_reports.py
 
 # `make test` uses these where they exist.

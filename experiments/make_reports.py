@@ -11,9 +11,9 @@ from playwright.sync_api import sync_playwright
 OLD_JAX = ["--target", "h100", "--python", ".venv-old-jax", "--disable", "fusion_merger"]
 COMMANDS = {
     "trig_broadcast": ["sweep", EXAMPLES / "trig_broadcast.py"],
-    "row_swap_fix": ["fix", EXAMPLES / "row_swap.py"],
+    "memory_fix": ["fix", ROOT / "tests/workloads/remedies/scan_residuals.py", "--objective", "memory"],
+    "rewrite_fix": ["fix", EXAMPLES / "tutorial", "--", "python", "train.py"],
     "fusion_merger": ["sweep", EXAMPLES / "hash_neighbours.py", *OLD_JAX],
-    "blackjax_fix": ["fix", ROOT / "experiments/real_programs/blackjax_mixture.py", "--python", ".venv-libraries"],
 }
 
 
@@ -27,10 +27,10 @@ def main() -> None:
     for name, (command, program, *options) in COMMANDS.items():
         # In a folder of its own and with relative paths, so that the report names no path of this machine.
         with tempfile.TemporaryDirectory() as folder:
-            shutil.copy(program, folder)
-            for environment in (".venv-old-jax", ".venv-libraries"):
-                Path(folder, environment).symlink_to(ROOT / environment)
-            found, _ = hloprobe(command, program.name, *options, cwd=folder)
+            for file in program.glob("*.py") if program.is_dir() else [program]:
+                shutil.copy(file, folder)
+            Path(folder, ".venv-old-jax").symlink_to(ROOT / ".venv-old-jax")
+            found, _ = hloprobe(command, *([] if program.is_dir() else [program.name]), *options, cwd=folder)
             keep(name, Path(folder, found["report"]))
             print(found["summary"])
     with tempfile.TemporaryDirectory() as folder:

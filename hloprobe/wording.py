@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 
 def figure(value: float) -> str:
-    """Three significant digits, without an exponent."""
+    """Returns three significant digits, without an exponent."""
+    if abs(value) < 0.005:
+        return "<0.01" if value > 0 else "0"
     return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.1f}" if abs(value) >= 9.995 else f"{value:.2f}"
 
 
@@ -12,6 +14,10 @@ def duration(ms: float) -> str:
     if abs(ms) >= 999.5:
         return f"{figure(ms / 1000)} s"
     return f"{figure(ms)} ms" if abs(ms) >= 0.1 or not ms else f"{figure(ms * 1000)} µs"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.0005 else "<0.1%"
 
 
 def ratio(value: float) -> str:

@@ -1,9 +1,10 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support import EXAMPLES, document
+from support import EXAMPLES, document, lacking, require
 
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true")
 os.environ.pop("XLA_FLAGS", None)
@@ -28,3 +29,34 @@ def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept")
     shutil.copy(EXAMPLES / "trig_broadcast.py", folder)
     return folder / "run", document("sweep", "trig_broadcast.py", "-o", "run", cwd=folder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    require("playwright")
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if chromium is None:
+        lacking("chromium")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file, and fails the test on any console error, dialog or other request."""
+    trouble = []
+
+    def opened(path, **options):
+        page, address = browser.new_page(**options), Path(path).resolve().as_uri()
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: trouble.append(dialog.message))
+        page.on("request", lambda request: request.url.partition("#")[0] != address and trouble.append(request.url))
+        page.goto(address)
+        return page
+
+    yield opened
+    assert not trouble

@@ -119,3 +119,9 @@ def recorded_on_a_gpu(name):
     """Unpacks a run of format 1, measured on an H200, into the test's folder."""
     shutil.unpack_archive(ROOT / f"tests/data/h200-{name}.tar.xz")
     return Path(f"h200-{name}")
+
+
+def expect(locator):
+    from playwright.sync_api import expect
+
+    return expect(locator)

@@ -6,50 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import DUMPS, ROOT, execute, in_namespace, kept_run, lacking, recorded_on_a_gpu, require, run
+from support import DUMPS, ROOT, execute, expect, in_namespace, kept_run, recorded_on_a_gpu, run
 
 import hloprobe
 
 pytestmark = pytest.mark.slow
 
 HOSTILE = "</script><img src=x onerror=alert(1)>&lt;$x^$\\N"
-
-
-def expect(locator):
-    from playwright.sync_api import expect
-
-    return expect(locator)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    require("playwright")
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if chromium is None:
-        lacking("chromium")
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file, and fails the test on any console error, dialog or other request."""
-    trouble = []
-
-    def opened(path, **options):
-        page, address = browser.new_page(**options), Path(path).resolve().as_uri()
-        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on("request", lambda request: request.url.partition("#")[0] != address and trouble.append(request.url))
-        page.goto(address)
-        return page
-
-    yield opened
-    assert not trouble
 
 
 @pytest.fixture
@@ -69,9 +32,9 @@ def test_a_table_sorts_by_value_from_the_keyboard(visit, report):
     page.locator("#settings th button", has_text="time").first.press("Enter")
     cells = [cell.split() for cell in page.locator("#settings tbody td:nth-child(3)").all_inner_texts() if cell.strip()]
     times = [float(number) / (1000 if unit == "µs" else 1) for number, unit in cells]
-    assert times == sorted(times) != sorted(times, key=str, reverse=True)
+    assert times == sorted(times, reverse=True) != sorted(times, key=str, reverse=True)
     page.keyboard.press("Enter")
-    assert page.get_attribute("#settings th:nth-child(3)", "aria-sort") == "descending"
+    assert page.get_attribute("#settings th:nth-child(3)", "aria-sort") == "ascending"
 
 
 def listed(page):
@@ -106,10 +69,10 @@ def test_kernels_and_lines_lead_to_each_other_and_back(visit, report):
     assert panel.locator(".graph .node").count() > 2
     panel.locator("a", has_text="trig_broadcast.py:14").click()
     line = page.locator(".listing :target")
-    count = int(line.locator("a").inner_text())
+    count = line.locator("a").inner_text()
     line.locator("a").click()
     expect(page.locator("#search")).to_have_value("trig_broadcast.py:14")
-    assert len(listed(page)) == count > 1
+    assert page.inner_text("#found").startswith(f"{count} of 1 in baseline, and ")
     page.go_back()
     page.go_back()
     expect(panel).to_be_in_viewport()
@@ -132,10 +95,12 @@ def test_the_patch_that_is_copied_applies_and_runs(visit):
     page = visit(run_.report(), permissions=["clipboard-read", "clipboard-write"])
     assert page.inner_text("h1").startswith(f"Patch: {run_.to_dict()['speedup']:.3g}x faster")
     assert "with the same outputs" in page.inner_text("h1")
-    page.locator("#next button").first.click()
-    expect(page.locator("#next button").first).to_have_text("Copied")
+    assert page.locator("#overview .chart .label").first.inner_text() == "the patch"
+    assert "needs the run's folder" in page.inner_text("#next")
+    page.click("[data-file]")
+    expect(page.locator("[data-file]")).to_have_text("Copied")
     Path("fix.patch").write_text(page.evaluate("navigator.clipboard.readText()"))
-    execute(page.inner_text("#next .command").split(), check=True)
+    execute(["git", "apply", "fix.patch"], check=True)
     call = "import trig_broadcast as m; fn, args = m.workload(); fn(*args); print(fn.lower(*args).as_text())"
     assert b"optimization_barrier" in execute([sys.executable, "-c", call], capture_output=True, check=True).stdout
 
@@ -144,7 +109,7 @@ def test_a_sweep_says_what_to_run_next_and_has_the_flag(visit, swept):
     page = visit(swept[0] / "report.html")
     commands = page.locator("#next .command").all_text_contents()
     assert commands == ["hloprobe fix run"]
-    assert "XLA_FLAGS=--xla_disable_hlo_passes=fusion" in page.text_content("body")
+    assert "export XLA_FLAGS=--xla_disable_hlo_passes=fusion" in page.text_content("body")
 
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("main *")]
@@ -236,6 +201,7 @@ def test_the_profile_links_its_flames_to_lines_with_their_costs(visit):
     run("report", "run")
     page = visit("run/report.html")
     page.locator(".flame > a", has_text="fn:13").click()
+    page.click("#flames .chosen a")
     line = page.locator(".listing :target")
     assert ("jnp.sin(gain * k)" in line.inner_text(), "ms" in line.locator(".margin").first.inner_text()) == (
         True,

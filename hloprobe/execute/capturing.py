@@ -182,7 +182,7 @@ def packages_of(workers: Workers, python: str) -> dict[str, str]:
 
 
 def _python_for(workers: Workers, python: str, source: Workload) -> str:
-    """With --target, the interpreter that was named need only compile. Ours traces a TensorFlow program if it cannot."""
+    """With --target, the named interpreter need only compile. Ours traces a TensorFlow program if it cannot."""
     if source.target and workloads.likely_framework(source) == "tensorflow":
         has_it = any(re.fullmatch(r"(tensorflow|tf-nightly)(-cpu)?", name) for name in packages_of(workers, python))
         return python if has_it else sys.executable

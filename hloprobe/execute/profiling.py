@@ -2,6 +2,7 @@
 
 import gzip
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from hloprobe.worker import messages
 # A long loop of tiny kernels makes a trace of gigabytes. These are about 10,000 and 300,000 events.
 USUAL_BYTES, MAX_BYTES = 1_000_000, 30_000_000
 _LOOPLESS_SECONDS = 60
+MAX_KEPT_BYTES, _TO_KEEP = 100_000_000, "traces"
 _TOO_MANY = "its loops run too many kernels to trace"
 
 
@@ -67,13 +69,19 @@ def trace(
         ]
         profiles += on_devices or [Profile(setting.name, record.id, "", {}, 0.0)]
     hides_kernels = any(event.is_hidden for recorded in traces.values() for event in recorded.events)
+    if setting.is_baseline and traces and not hides_kernels and not (workers.scratch / _TO_KEEP).exists():
+        # XProf's memory view needs the HLO in the trace. That takes time, so only this one has it.
+        (workers.scratch / _TO_KEEP).mkdir()
+        with suppress(WorkerFailed):
+            message = messages.Trace(setting.name, 1, str(workers.scratch / _TO_KEEP), with_hlo=True)
+            worker.ask(message, _LOOPLESS_SECONDS + 10 * seconds)
     return Traced(profiles, {unit: recorded.busy_seconds / calls for unit, recorded in traces.items()}, hides_kernels)
 
 
 def keep_traces(workers: Workers) -> None:
-    """The last trace of each unit: where XProf looks for it, and as JSON for Perfetto."""
-    for path in workers.scratch.glob("*.xplane.pb"):
-        if path.stat().st_size <= MAX_BYTES:
+    """Keeps the baseline's trace of each unit: where XProf looks for it, and as JSON for Perfetto."""
+    for path in (workers.scratch / _TO_KEEP).glob("*.xplane.pb"):
+        if path.stat().st_size <= MAX_KEPT_BYTES:
             data, folder, unit = path.read_bytes(), workers.run.traces_path, path.name.partition(".")[0]
             write_whole(folder / "plugins" / "profile" / unit / "host.xplane.pb", data)
             text = msgspec.json.encode(chrome_trace(xplane.events(data)))

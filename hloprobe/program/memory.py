@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -49,6 +50,8 @@ class Memory:
     buffers: list[Buffer]  # Those live at the peak, largest first.
     live_bytes: list[int]  # At each step of the schedule. Arguments and outputs are held throughout.
     first_backward_step: int | None
+    # Yields every temporary with its first step. Only a plot needs them all, so they are followed when it asks.
+    temporaries: Callable[[], Iterator[tuple[int, Buffer]]]
 
     @property
     def peak_bytes(self) -> int:
@@ -91,6 +94,9 @@ def memory(program: Program, origins: Origins, assignment: Assignment) -> Memory
         buffers=sorted(buffers, key=lambda buffer: (-buffer.bytes, -held[buffer.holder])),
         live_bytes=live if assignment.schedule else [],
         first_backward_step=next(steps, None),
+        temporaries=lambda: (
+            (start, writers.at(peak if start <= peak <= end else start, end, values)) for start, end, values in stays
+        ),
     )
 
 

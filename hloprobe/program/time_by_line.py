@@ -109,6 +109,10 @@ class Functions:
             self._names[frame.file] = dict(_named_lines(tree, "")) if tree else {}
         return self._names[frame.file].get(frame.line, "")
 
+    def at(self, place: str) -> str:
+        file, _, line = place.rpartition(":")
+        return self.name(Frame(file, int(line))) if line.isdecimal() else ""
+
     def layer(self, origin: Origin) -> str:
         """Returns the path of an op's layer, with numbered blocks as one: `Decoder/Block_*/Dense_0`.
 
@@ -130,7 +134,7 @@ def _named_lines(outer: ast.AST, prefix: str) -> Iterable[tuple[int, str]]:
 
 
 def estimated_costs(program: Program) -> dict[Kernel, float]:
-    """Returns each kernel's floor on a known card; or else XLA's estimate, if all fusions have one; or a rough model's."""
+    """Returns each kernel's floor on a known card; or XLA's estimate, if all fusions have one; or a rough model's."""
     if program.rates:
         return {kernel: floor.seconds for kernel, floor in floors(program, program.rates).items()}
     xlas = {kernel: (kernel.estimate_us or kernel.estimate_cycles or 0) * kernel.runs for kernel in program.kernels}

@@ -50,6 +50,7 @@ class Answer:
     details: list[Paragraph] = field(default_factory=list)  # For --verbose.
     next_step: NextStep | None = None
     notes: list[str] = field(default_factory=list)
+    setting: str = ""  # The one whose figure the lead gives, if others could be taken for it.
 
     @property
     def summary(self) -> str:

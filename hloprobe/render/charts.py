@@ -8,7 +8,7 @@ from hloprobe.run.records import BASELINE
 from hloprobe.study.rows import Row
 from hloprobe.wording import duration, some
 
-MAX_BARS, MAX_POINTS = 10, 600
+MAX_BARS = 10
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,3 @@ def setting_waterfall(baseline: Row, setting: Row, title: str) -> Waterfall:
     key = "device_ms" if baseline["device_ms"] and setting["device_ms"] else "ms"
     found = waterfall((BASELINE, baseline[key]), setting["changes"], (title, setting[key]))
     return Waterfall(found.bars, is_on_device=key == "device_ms")
-
-
-def thinned(steps: list[int]) -> list[int]:
-    """A long schedule's memory, keeping the highest step of each stretch."""
-    stride = math.ceil(len(steps) / MAX_POINTS)
-    return [max(steps[at : at + stride]) for at in range(0, len(steps), stride)]

@@ -25,12 +25,13 @@ class Sources:
     directory: str
 
 
-def of_culprit(culprit: Culprit, labels: tuple[str, str], sources: Sources, also: list[str]) -> Row:
+def of_culprit(culprit: Culprit, labels: tuple[str, str], sources: Sources, also: list[str], calls: int = 1) -> Row:
     diff, blamed = culprit.comparison.diff, culprit.blamed
     order = 1 if culprit.slower_is_before else -1
     (slow, fast), (slow_label, fast_label) = (diff.before, diff.after)[::order], labels[::order]
     facts = [
-        (f"By the profiler: {duration(culprit.ms)}, against {duration(culprit.counterpart_ms)} for the same work."),
+        f"By the profiler: {duration(culprit.ms / calls)}, against {duration(culprit.counterpart_ms / calls)}"
+        " for the same work.",
         phrases.evidence(culprit),
     ]
     facts += (

@@ -1,12 +1,15 @@
 """Every kernel of a page, as data that its script lists, searches and opens."""
 
+import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import msgspec
 from markupsafe import Markup
 
+from hloprobe.hlo import ops
 from hloprobe.hlo.kernels import Kernel
 from hloprobe.hlo.printer import kernel_text
 from hloprobe.program.origins import Origins
@@ -36,6 +39,8 @@ class Listed(msgspec.Struct, array_like=True):
     time: tuple[float, str] | None
     estimate: tuple[float, str] | None
     written: tuple[float, str]
+    callers: list[str]  # The other lines on its ops' stacks.
+    functions: list[str]  # Those of the framework that its ops were made in, such as `softmax`.
     hlo: str = ""
 
 
@@ -46,13 +51,15 @@ class Link:
 
 
 class KernelIndex:
-    def __init__(self, kernels: list[tuple[str, Program, Kernel]]) -> None:
-        """Each comes with the title of its side."""
+    def __init__(self, kernels: list[tuple[str, Program, Kernel, float]]) -> None:
+        """Each comes with the title of its side, and how often its program runs in the call that the page shows."""
         self.count, kept = len(kernels), kernels[:MAX_KERNELS]
-        self._numbers = {kernel.instruction: number for number, (_, _, kernel) in enumerate(kept)}
+        self._numbers = {kernel.instruction: number for number, (_, _, kernel, _) in enumerate(kept)}
         self._origins = cache(Origins)
         self.listed = [self._listed(*item) for item in kept]
-        self.per_place = Counter(place for listed in self.listed for place in listed.places)
+        self.places_named = dict.fromkeys(place for one in self.listed for place in (*one.places, *one.callers))
+        first_side = (one for one in self.listed if one.side == self.listed[0].side)
+        self.per_place = Counter(place for one in first_side for place in (*one.places, *one.callers))
         costliest = sorted(range(len(kept)), key=lambda number: -(self.listed[number].time or (0,))[0])
         self.graphs = {n: Markup(graph_svg(kept[n][1], [kept[n][2]])) for n in costliest[:MAX_GRAPHS]}
         room = MAX_HLO_CHARACTERS
@@ -69,14 +76,23 @@ class KernelIndex:
         numbers = (self._numbers.get(kernel.instruction) for kernel in kernels)
         return list(dict.fromkeys(place for n in numbers if n is not None for place in self.listed[n].places))
 
-    def data(self, anchors: dict[str, str]) -> Markup:
-        """JSON that is safe as an element's text."""
-        text = harmless(msgspec.json.encode({"kernels": self.listed, "anchors": anchors}).decode())
+    def data(self, anchors: dict[str, str], function_at: Callable[[str], str]) -> Markup:
+        """Returns JSON that is safe as an element's text."""
+        functions = {place: name for place in self.places_named if (name := function_at(place))}
+        text = harmless(
+            msgspec.json.encode({"kernels": self.listed, "anchors": anchors, "functions": functions}).decode()
+        )
         return Markup(text.replace("&", "\\u0026").replace("<", "\\u003c"))
 
-    def _listed(self, side: str, program: Program, kernel: Kernel) -> Listed:
+    def _listed(self, side: str, program: Program, kernel: Kernel, calls: float) -> Listed:
         row = rows.kernel_row(program, kernel)
         guess = row["xla_estimate_us"] or row["xla_estimate_cycles"]
+        origins, made = self._origins(program), [op for op in kernel.ops if op.opcode not in ops.FREE]
+        # A copy that XLA added has no line of its own, so it gets the one that caused it.
+        places = row["source"] or list(dict.fromkeys(o.place for o in origins.shares(kernel) if o.place))
+        tags = dict.fromkeys(map(program.tag, made)) if program.tags else {}
+        stacks = (str(frame) for tag in tags for frame in origins.of_tag(tag).stack)
+        scopes = {op.scope for tag in tags for op in program.chain(tag)} or {op.op_name for op in made}
         return Listed(
             name=row["name"],
             side=side,
@@ -84,11 +100,11 @@ class KernelIndex:
             kind=row["kind"],
             shape=clipped(row["shape"], 200),
             ops=[rows.ops_text({op: number}) for op, number in row["ops"].items()],
-            # A copy that XLA added has no line of its own, so it gets the one that caused it.
-            places=row["source"]
-            or list(dict.fromkeys(o.place for o in self._origins(program).shares(kernel) if o.place)),
+            places=places,
+            callers=[place for place in dict.fromkeys(stacks) if place not in places],
+            functions=sorted({name for scope in scopes for name in re.findall(r"jit\((\w+)\)", scope)}),
             layers=row["layers"],
-            time=None if row["ms"] is None else (row["ms"], duration(row["ms"])),
+            time=None if row["ms"] is None else (row["ms"] * calls, duration(row["ms"] * calls)),
             estimate=(guess, xla_estimate(row)) if guess else None,
             written=(row["bytes_written"], size(row["bytes_written"])),
         )

@@ -17,7 +17,7 @@ from markupsafe import Markup, escape
 from hloprobe import wording
 from hloprobe.program.diff.changes import Comparison
 from hloprobe.render import charts, exhibits
-from hloprobe.render.blocks import Answer
+from hloprobe.render.blocks import Answer, SourceLine
 from hloprobe.render.exhibits import Sources
 from hloprobe.render.kernel_index import KernelIndex
 from hloprobe.render.profile_views import profile_view
@@ -34,7 +34,7 @@ from hloprobe.study.setting_rows import run_passes
 from hloprobe.study.study import Study, source_line
 from hloprobe.study.summary import Summary
 
-MAX_EXHIBITS, MAX_CHANGE_ROWS, MAX_REASONS = 6, 300, 500
+MAX_EXHIBITS, MAX_CHANGE_ROWS, MAX_REASONS, MAX_SIDE_KERNELS = 6, 300, 500, 8
 MAX_TIMELINE_BYTES = 2_000_000
 
 
@@ -47,9 +47,12 @@ def write_page(path: Path, page: str) -> None:
 def run_page(summary: Summary, answer: Answer, document: Row) -> str:
     """Returns the report of a run, with each section that the run has evidence for."""
     study, run, header = summary.study, summary.run, summary.run.header
-    sources = Sources(run.sources, header.directory)
+    sources, calls = Sources(run.sources, header.directory), phrases.Calls.of(study)
+    document = calls.each(document)
     titles = {setting.name: phrases.title(setting) for setting in header.settings}
-    settings = setting_rows(summary, document)
+    titles |= {answer.setting: "the patch"} if document.get("patch") and answer.setting else {}
+    settings = [row | {"title": titles[row["name"]]} for row in setting_rows(summary, document)]
+    settings.sort(key=lambda row: row["name"] != answer.setting)
     needed = {standing.outcome.name for standing in summary.cannot_be_disabled}
     untimed = {
         "gave the baseline's program": Coverage.IDENTICAL,
@@ -61,22 +64,27 @@ def run_page(summary: Summary, answer: Answer, document: Row) -> str:
     changed = [row for row in settings if row["hlo"] and row["status"] != Coverage.IDENTICAL]
     compared = [row["name"] for row in changed if row["changes"] and not row["same_program_as"]]
     shows = [
-        exhibits.of_culprit(culprit, (BASELINE, titles[culprit.setting]), sources, [titles[name] for name in also])
+        exhibits.of_culprit(
+            culprit, (BASELINE, titles[culprit.setting]), sources, [titles[name] for name in also], calls.number
+        )
         for culprit, also in phrases.distinct(summary.culprits)[:MAX_EXHIBITS]
     ]
     for name in compared[:3] if header.compile_only else ():
         shows += _change_exhibits(study.comparisons(name), (BASELINE, titles[name]), sources, 2)
     entries = summary.breakdown.opened.entries if summary.breakdown else []
-    index = _index(BASELINE, entries, [(titles[name], study.comparisons(name)) for name in compared])
+    index = _index(BASELINE, entries, [(titles[name], study.comparisons(name)) for name in compared], calls.number)
     profile, samples = (
-        summary.breakdown and profile_view(summary.breakdown, sources, index.per_place),
+        summary.breakdown
+        and profile_view(summary.breakdown, sources, [*index.places_named, *_places_in(answer, document)]),
         round_ratios(study),
     )
     return _render(
         "run.html",
         title=f"hloprobe {header.kind}: {wording.some(document['modules'], 2) or 'unfinished'}",
         answer=answer,
-        is_total=phrases.is_total(study),
+        calls=calls,
+        needs_the_run=bool(answer.next_step and run.path.name in answer.next_step.command),
+        function_at=summary.breakdown.functions.at if summary.breakdown else lambda _: "",
         software=phrases.software(study),
         document=document,
         header=header,
@@ -92,7 +100,9 @@ def run_page(summary: Summary, answer: Answer, document: Row) -> str:
         time_titles=phrases.time_titles(study),
         samples=samples,
         axis=charts.speedup_axis([row for row in shown if row["speedup"]], samples),
-        accounts=sorted((_account(study, document, row) for row in changed), key=lambda account: not account["chart"]),
+        accounts=sorted(
+            (_account(study, document, row, calls.number) for row in changed), key=lambda account: not account["chart"]
+        ),
         exhibits=shows,
         code_at=lambda place: source_line(study, place),
         reasons=[reason for entry in entries for reason in reasons(entry)][:MAX_REASONS] if header.compile_only else [],
@@ -132,7 +142,8 @@ def diff_page(found: DumpDiff, document: Row, command: list[str]) -> str:
         before, after = module["before"]["ms"], module["after"]["ms"]
         if changes := _with_kernels(changes, [comparison]):
             chart = charts.waterfall((labels[0], before), changes, (labels[1], after)) if before and after else None
-            accounts.append({"title": module["name"], "changes": changes, "chart": chart})
+            sides = _kernel_by_kernel([comparison], labels, comparison.calls) if chart else []
+            accounts.append({"title": module["name"], "changes": changes, "chart": chart, "sides": sides})
     return _render(
         "diff.html",
         title=f"hloprobe diff: {labels[0]} → {labels[1]}",
@@ -141,6 +152,7 @@ def diff_page(found: DumpDiff, document: Row, command: list[str]) -> str:
         has_overview=True,
         profile=None,
         anchors={},
+        function_at=lambda _: "",
         accounts=accounts,
         exhibits=shows or _change_exhibits(found.comparisons, labels, no_source, MAX_EXHIBITS),
         command=shlex.join(command),
@@ -158,13 +170,38 @@ def round_ratios(study: Study) -> dict[str, list[float]]:
     return {o.name: [math.exp(ratio) for ratio in o.log_ratios] for o in study.ranked if o.log_ratios}
 
 
-def _account(study: Study, document: Row, row: Row) -> Row:
+def _places_in(answer: Answer, document: Row) -> list[str]:
+    blocks = (block for paragraph in (*answer.body, *answer.details) for block in paragraph)
+    tapped = [tap["place"] for tap in document.get("taps", ())]
+    return [*(block.place for block in blocks if isinstance(block, SourceLine)), *document.get("source", ()), *tapped]
+
+
+def _kernel_by_kernel(comparisons: list[Comparison], labels: tuple[str, str], calls: int) -> list[Row]:
+    """Returns the slowest kernels of each side, and the time of its others."""
+    sides = []
+    for label, side in zip(labels, ("before", "after"), strict=True):
+        timed = []
+        for comparison in comparisons:
+            program = getattr(comparison.diff, side).program
+            changed = {kernel for change in comparison.diff.changes for kernel in getattr(change, side)}
+            scale = 1e3 * comparison.calls / calls
+            timed += [(program.seconds(kernel) * scale, kernel, kernel in changed) for kernel in program.kernels]
+        timed.sort(key=lambda row: -row[0])
+        shown, others = [row for row in timed[:MAX_SIDE_KERNELS] if row[0]], timed[MAX_SIDE_KERNELS:]
+        sides.append(
+            {"label": label, "kernels": shown, "others": len(others), "others_ms": sum(row[0] for row in others)}
+        )
+    return sides
+
+
+def _account(study: Study, document: Row, row: Row, calls: int) -> Row:
     has_times = row["remainder_ms"] is not None and row["changes"]
     changes = _with_kernels(row["changes"], study.comparisons(row["name"]))
     chart = (
         charts.setting_waterfall(document["baseline"], row | {"changes": changes}, row["title"]) if has_times else None
     )
-    return {"title": row["title"], "changes": changes, "chart": chart}
+    sides = _kernel_by_kernel(study.comparisons(row["name"]), (BASELINE, row["title"]), calls) if chart else []
+    return {"title": row["title"], "changes": changes, "chart": chart, "sides": sides}
 
 
 def _with_kernels(changes: list[Row], comparisons: list[Comparison]) -> list[Row]:
@@ -179,11 +216,17 @@ def _with_kernels(changes: list[Row], comparisons: list[Comparison]) -> list[Row
     return linked
 
 
-def _index(title: str, entries: list[Entry], others: list[tuple[str, list[Comparison]]]) -> KernelIndex:
-    """All kernels of the first side, and those of the others that differ."""
-    kernels = [(title, entry.program, kernel) for entry in entries for kernel in rows.costliest_first(entry.program)]
+def _index(
+    title: str, entries: list[Entry], others: list[tuple[str, list[Comparison]]], calls: int | None = None
+) -> KernelIndex:
+    """All kernels of the first side, and those of the others that differ. Without `calls`, each module's own call."""
+    kernels = [
+        (title, entry.program, kernel, entry.calls / (calls or entry.calls))
+        for entry in entries
+        for kernel in rows.costliest_first(entry.program)
+    ]
     kernels += [
-        (other, comparison.diff.after.program, kernel)
+        (other, comparison.diff.after.program, kernel, comparison.calls / (calls or comparison.calls))
         for other, comparisons in others
         for comparison in comparisons
         for change in comparison.diff.changes
@@ -210,7 +253,7 @@ def _timeline(entries: list[Entry]) -> Row:
 def _render(template: str, **context: Any) -> str:
     folder = resources.files("hloprobe.render") / "templates"
     style, *scripts = (
-        (folder / name).read_text(encoding="utf-8") for name in ("report.css", "report.js", "kernels.js")
+        (folder / name).read_text(encoding="utf-8") for name in ("report.css", "report.js", "kernels.js", "flames.js")
     )
     script = "\n".join(scripts)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
@@ -224,6 +267,11 @@ def _render(template: str, **context: Any) -> str:
 def _code_spans(text: str) -> Markup:
     parts = re.split(r"`([^`]+)`", text)
     return Markup("").join(Markup("<code>%s</code>") % _words(p) if at % 2 else p for at, p in enumerate(parts))
+
+
+def _pasteable(code: str) -> str:
+    """A variable that is only assigned does not reach the commands that follow."""
+    return f"export {code}" if re.fullmatch(r"((XLA_FLAGS|LIBTPU_INIT_ARGS)=('[^']*'|\S*) ?)+", code) else code
 
 
 def _words(text: str) -> Markup:
@@ -242,13 +290,15 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {
-        name: getattr(wording, name) for name in ("duration", "ratio", "size", "some", "figure", "lines_text", "amount")
+        name: getattr(wording, name)
+        for name in ("duration", "ratio", "size", "some", "figure", "lines_text", "amount", "percent")
     }
     environment.filters |= {"code": _code_spans, "estimate": rows.estimate_text, "counted": wording.count}
     environment.filters |= {"words": _words, "quoted": lambda text: quote(text, safe=":/", errors="replace")}
     terms = {"cut": phrases.CUT, "emitter": phrases.EMITTER}
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
+        "pasteable": _pasteable,
         "base64": lambda data: base64.b64encode(data).decode(),
     }
     environment.globals |= {"max_changes": MAX_CHANGE_ROWS, "terms": terms}

@@ -8,15 +8,25 @@ from hloprobe.hlo.kernels import Kernel
 from hloprobe.program.memory import Role
 from hloprobe.program.program import short_path
 from hloprobe.program.time_by_line import Piece
-from hloprobe.render import charts
 from hloprobe.render.exhibits import Sources
+from hloprobe.render.memory_plot import memory_plot
 from hloprobe.study.breakdown import Breakdown
-from hloprobe.study.profile_rows import compile_sentence, cost_text, memory_sentence, profile_record, script_sentence
+from hloprobe.study.phrases import Calls
+from hloprobe.study.profile_rows import (
+    compile_sentence,
+    cost_text,
+    held_together,
+    memory_sentence,
+    profile_record,
+    script_sentence,
+)
 from hloprobe.study.rows import Row
 
-CONTEXT_LINES, MAX_MARKED_LINES = 2, 400
-# Narrower boxes could not be seen.
-LEAST_FLAME_SHARE = 0.004
+CONTEXT_LINES, MAX_MARKED_LINES, MAX_ROWS = 2, 400, 200
+# Narrower boxes are left out, which keeps each row of the flame graph to a thousand.
+LEAST_FLAME_SHARE = 0.001
+
+_TOTALS = ("lines", "functions", "layers", "scopes", "library_lines", "kinds")
 
 
 @dataclass
@@ -32,25 +42,54 @@ class Flame:
         wide = (flame for flame in self.inside.values() if flame.amount >= LEAST_FLAME_SHARE * whole)
         return sorted(wide, key=lambda flame: (flame.is_backward, -flame.amount))
 
+    def places(self, whole: float | None = None) -> list[str]:
+        """Returns those of the boxes that are shown."""
+        whole = whole or self.amount
+        return [self.place, *(place for flame in self.shown(whole) for place in flame.places(whole))]
+
 
 def profile_view(breakdown: Breakdown, sources: Sources, places: Iterable[str]) -> Row:
     """`places` are listed too, though they may cost nothing in the baseline."""
-    document: Row = dict(profile_record(breakdown))
+    calls = Calls.of(breakdown.study)
+    document: Row = calls.each(profile_record(breakdown))
     memory, compiled, script = (document[key] for key in ("memory", "compile", "script"))
-    live = breakdown.largest[1].live_bytes if breakdown.largest else []
-    listings = _listings(breakdown, document, sources, places)
+    plot = memory_plot(breakdown.largest[1]) if breakdown.largest else None
+    flame = _flame(breakdown)
+    named = [*places, *flame.places(), *(band.name for band in plot.bands)] if plot else [*places, *flame.places()]
+    named += [
+        place for row in (*document["findings"], *(memory["buffers"] if memory else ())) for place in row["source"]
+    ]
+    listings = _listings(breakdown, document, sources, [*named, *(row["place"] for row in compiled["lines"])])
+    whole_ms = breakdown.whole / calls.number if breakdown.is_measured else None
     return document | {
         "is_measured": breakdown.is_measured,
-        "whole": breakdown.whole,
-        "flame": _flame(breakdown),
+        "whole_ms": whole_ms,
+        "flame": flame,
+        "totals": {key: _with_the_rest(document[key], whole_ms) for key in _TOTALS},
+        "held": _held(memory) if memory else [],
         "listings": listings,
         "anchors": {line["place"]: line["id"] for listing in listings for line in listing["lines"]},
         "findings": [finding | {"cost_text": cost_text(finding)} for finding in document["findings"]],
         "script_text": script and script_sentence(script),
         "memory_text": memory and memory_sentence(memory),
         "compile_text": compiled["seconds"] and compile_sentence(compiled),
-        "live_bytes": charts.thinned(live) if len(set(live)) > 1 else None,
+        "memory_plot": plot,
     }
+
+
+def _with_the_rest(totals: list[Row], whole_ms: float | None) -> list[Row]:
+    """Returns the largest, and a row that makes them add up to the call."""
+    shown = totals[:MAX_ROWS]
+    share = 1 - sum(row["share"] for row in shown)
+    rest = {"name": "the rest", "share": share, "ms": whole_ms and share * whole_ms, "forward_ms": 0, "backward_ms": 0}
+    return [*shown, rest] if shown and share > 1e-9 else shown
+
+
+def _held(memory: Row) -> list[tuple[int, str, list[str]]]:
+    """Returns what holds the peak, as the terminal groups it, and a row that makes it add up."""
+    shown = held_together(memory)[:MAX_ROWS]
+    rest = memory["peak_bytes"] - sum(held for held, _, _ in shown)
+    return [*shown, (rest, "the rest: small buffers, and gaps between temporaries", [])] if rest > 0 else shown
 
 
 def _listings(breakdown: Breakdown, document: Row, sources: Sources, places: Iterable[str]) -> list[Row]:
@@ -85,15 +124,16 @@ def _listings(breakdown: Breakdown, document: Row, sources: Sources, places: Ite
 
 
 def _flame(breakdown: Breakdown) -> Flame:
-    root = Flame("all kernels")
+    root = Flame("the whole call", amount=breakdown.whole)
     has_backward = any(piece.origin.is_backward for piece in breakdown.pieces)
     for piece in breakdown.pieces:
-        root.amount += piece.amount
         flame, is_backward = root, piece.origin.is_backward
         for key in [("backward" if is_backward else "forward", "")] * has_backward + _path(breakdown, piece):
             flame = flame.inside.setdefault(key, Flame(*key, is_backward=is_backward))
             flame.amount += piece.amount
         flame.kernel = piece.kernel
+    outside = breakdown.whole - sum(piece.amount for piece in breakdown.pieces)
+    root.inside["", ""] = Flame("dispatch and waiting", amount=outside if breakdown.pieces else 0)
     return root
 
 

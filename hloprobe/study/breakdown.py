@@ -65,7 +65,8 @@ class Breakdown:
     @cached_property
     def whole(self) -> float:
         """What the pieces are shares of."""
-        return (self.ms if self.is_measured else sum(piece.amount for piece in self.pieces)) or 1.0
+        # A device's kernels can overlap, and so add up to more than the call.
+        return max(sum(piece.amount for piece in self.pieces), (self.is_measured and self.ms) or 0) or 1.0
 
     @cached_property
     def lines(self) -> list[Total]:

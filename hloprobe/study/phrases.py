@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from hloprobe.interventions import Cut, DisablePasses, Rewrite
 from hloprobe.run.records import BASELINE, Setting
@@ -48,6 +49,14 @@ class Calls:
 
     def time(self, total_ms: float | None) -> str:
         return duration(total_ms / self.number) if total_ms else ""
+
+    def each(self, totals: Any, key: str = "") -> Any:
+        """Returns a copy of a part of the JSON, with all its milliseconds for one call."""
+        if isinstance(totals, dict):
+            return {name: self.each(value, name) for name, value in totals.items()}
+        if isinstance(totals, list):
+            return [self.each(value) for value in totals]
+        return totals / self.number if totals and key.rpartition("_")[2] == "ms" else totals
 
 
 def action(setting: Setting) -> str:
@@ -132,10 +141,9 @@ def is_total(study: Study) -> bool:
 
 def time_titles(study: Study) -> tuple[str, str, str]:
     """For the columns of the device's time, the wall time and the speed-up."""
-    total = "total " if is_total(study) else ""
     if not (study.baseline and study.baseline.device_ms):
-        return f"{total}device time", f"{total}time", "speed-up"
-    return f"{total}device time", f"{total}wall time", f"speed-up ({study.baseline.clock})"
+        return "device time", "time", "speed-up"
+    return "device time", "wall time", f"speed-up ({study.baseline.clock})"
 
 
 def other_clock(study: Study, outcome: Outcome) -> str:

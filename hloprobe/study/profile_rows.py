@@ -1,5 +1,6 @@
 """The JSON of `profile`, and of findings. docs/json.md lists the fields."""
 
+from collections import defaultdict
 from dataclasses import asdict
 from typing import TypedDict
 
@@ -13,6 +14,7 @@ from hloprobe.study.breakdown import Breakdown
 from hloprobe.study.findings.finding import Finding, Resource, Subject
 from hloprobe.study.rows import Row
 from hloprobe.wording import duration, size
+from hloprobe.worker.protocol import argument_of
 
 MAX_BUFFERS, MAX_KERNELS, MAX_ROWS = 1000, 20, 20
 
@@ -147,6 +149,24 @@ def memory_row(breakdown: Breakdown) -> Row | None:
             for b in memory.buffers[:MAX_BUFFERS]
         ],
     }
+
+
+def held_together(memory: Row) -> list[tuple[int, str, list[str]]]:
+    """Bytes, what they are, and their lines. An argument's leaves go together, and so do a line's like buffers."""
+    groups = defaultdict(list)
+    for buffer in memory["buffers"]:
+        is_argument = buffer["kind"] == "argument"
+        key = (argument_of(buffer["name"]),) if is_argument else (buffer["shape"], *buffer["source"])
+        groups[buffer["kind"], *key].append(buffer)
+    rows = []
+    for (kind, name, *_), own in groups.items():
+        if kind == "argument":
+            one = f"{own[0]['name']}, {own[0]['shape']}"
+            what = f"argument {one if len(own) == 1 else f'{name}, {len(own)} arrays'}"
+        else:
+            what = f"{kind} {name}" + (f", {len(own)} of them" if len(own) > 1 else "")
+        rows.append((sum(buffer["bytes"] for buffer in own), what, [] if kind == "argument" else own[0]["source"]))
+    return sorted(rows, key=lambda row: -row[0])
 
 
 def compile_row(breakdown: Breakdown) -> Row:

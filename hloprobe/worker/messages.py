@@ -157,6 +157,7 @@ class Trace(Message[dict[str, str]]):
     program: str
     calls: int
     folder: str
+    with_hlo: bool = False
 
 
 @dataclass(frozen=True)

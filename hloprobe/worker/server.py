@@ -106,7 +106,7 @@ class Server:
         paths = {}
         for sampler in self._programs[message.program]:
             path = Path(message.folder) / f"{sampler.unit.id}.xplane.pb"
-            with _replay(self._framework).profiling(path):
+            with _replay(self._framework).profiling(path, message.with_hlo):
                 for _ in range(message.calls):
                     sampler.call()
             paths[sampler.unit.id] = str(path)

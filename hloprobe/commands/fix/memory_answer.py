@@ -4,12 +4,11 @@ from hloprobe.commands.fix import advice
 from hloprobe.commands.fix.memory_search import MAX_SLOWDOWN, is_acceptable, peak_bytes
 from hloprobe.commands.fix.recommendation import Recommendation, recommendation_of
 from hloprobe.commands.paragraphs import source_lines
-from hloprobe.commands.profile.result import held_together
 from hloprobe.platforms import offline
 from hloprobe.render.blocks import Answer, Block, Paragraph
 from hloprobe.run.records import BASELINE
 from hloprobe.study import phrases
-from hloprobe.study.profile_rows import memory_row
+from hloprobe.study.profile_rows import held_together, memory_row
 from hloprobe.study.rows import Row
 from hloprobe.study.study import Study
 from hloprobe.study.summary import Summary

@@ -87,6 +87,7 @@ class Result(CommandResult):
         if summary.options.saves_memory and BASELINE in self.run.results:
             answer = memory_answer.answer(summary, self.fix, bool(self.patch))
             answer.next_step = self._apply() or self.step("profile", "shows what holds the memory", "--verbose")
+            answer.setting = self.fix.promised.name if self.fix else ""
             return answer
         if self.run.header.compile_only:
             return self._without_a_device()
@@ -134,7 +135,8 @@ class Result(CommandResult):
         ]
         said += [*advice.barriers_in_words(fix), advice.tried(study), *sentences.lesser_wins(self.summary)]
         body.append(advice.withdrawals(study, fix))
-        return Answer(lead, body, [said], self._apply() or self._report_to_xla() or self.see_changes(fix.promised))
+        step = self._apply() or self._report_to_xla() or self.see_changes(fix.promised)
+        return Answer(lead, body, [said], step, setting=fix.promised.name)
 
     def _apply(self) -> NextStep | None:
         if not (self.fix and self.patch):

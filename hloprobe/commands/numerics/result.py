@@ -12,7 +12,7 @@ from hloprobe.commands.paragraphs import patch_block, source_lines
 from hloprobe.patch import patch_files
 from hloprobe.patch.edits import edits_for
 from hloprobe.program.origins import Origins
-from hloprobe.render.blocks import Answer, Block, NextStep, Paragraph, Table
+from hloprobe.render.blocks import Answer, Block, Code, NextStep, Paragraph, Table
 from hloprobe.run.folder import write_whole
 from hloprobe.run.records import BASELINE, Growth
 from hloprobe.study import phrases
@@ -101,16 +101,16 @@ class Result(CommandResult):
         worst, *others = self.diagnoses
         cause = self.safe_form.choice.edit.explanation if self.safe_form else ""
         lead, *evidence = sentences_of(worst, cause)
-        remedies = [f"{row['how']} ({row['cost']})" for row in _remedies(self.study, worst)]
         where = source_lines(self.study, worst.source, _MAX_LINES)
-        restoring = [f"{'Or' if at else 'This restores the result'}: {how}." for at, how in enumerate(remedies)]
+        restoring = [_restoring(row, at == 0) for at, row in enumerate(_remedies(self.study, worst))]
         body: list[Paragraph] = [
-            [*where, *evidence, *restoring[:1]],
+            [*where, *evidence],
+            *restoring[:1],
             *self._remedy(worst),
             *([" ".join(sentences_of(d))] for d in others if d.kind is not Kind.AGREES),
         ]
         agreeing = [diagnosis.module for diagnosis in others if diagnosis.kind is Kind.AGREES]
-        details: list[Paragraph] = [restoring[1:], [f"These agree: {', '.join(agreeing)}."] if agreeing else []]
+        details: list[Paragraph] = [*restoring[1:], [f"These agree: {', '.join(agreeing)}."] if agreeing else []]
         details.append(ops_that_make_it(worst) if cause else [])
         return Answer(lead, [*body, self._taps()], details, self._next_step(worst))
 
@@ -232,6 +232,13 @@ def _remedies(study: Study, diagnosis: Diagnosis) -> list[Row]:
         for o in sorted(diagnosis.remedies, key=lambda outcome: not outcome.setting.cuts)
         if not o.setting.trial
     ]
+
+
+def _restoring(remedy: Row, is_first: bool) -> Paragraph:
+    opening = f"{'This' if is_first else 'This too'} restores the result ({remedy['cost']}):"
+    return (
+        [opening, Code(remedy["how"])] if remedy["how"].partition("=")[0].isupper() else [f"{opening} {remedy['how']}."]
+    )
 
 
 def _how(study: Study, outcome: Outcome) -> str:

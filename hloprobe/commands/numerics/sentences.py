@@ -21,7 +21,8 @@ def sentences_of(diagnosis: Diagnosis, cause: str = "") -> list[str]:
     is_inexact = worst and not any(worst.not_finite) and max(worst.error, worst.reference_wide or 0) > worst.tolerance
     if diagnosis.product_precision and is_inexact and diagnosis.kind in (Kind.AGREES, Kind.ROUNDING):
         said.append(
-            f"This device rounds the operands of float32 products to {diagnosis.product_precision}. To rule that out, use"
+            f"This device rounds the operands of float32 products to {diagnosis.product_precision}. To rule that"
+            " out, use"
             ' precision="highest" in JAX, or tf.config.experimental.enable_tensor_float_32_execution(False).'
         )
     if passes := diagnosis.passes:

@@ -1,6 +1,5 @@
 """What `profile` found."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from hloprobe.commands.base import CommandResult
@@ -14,13 +13,13 @@ from hloprobe.study.phrases import Calls
 from hloprobe.study.profile_rows import (
     ProfileRecord,
     compile_sentence,
+    held_together,
     memory_sentence,
     profile_record,
     script_sentence,
 )
 from hloprobe.study.rows import Row
 from hloprobe.wording import amount, count, duration, lines_text, size, some
-from hloprobe.worker.protocol import argument_of
 
 _MAX_LINES, _MAX_FINDINGS = 6, 2
 # A kernel is far from the device's limit when it takes this many times longer than that allows.
@@ -101,9 +100,9 @@ def _lead(record: ProfileRecord, calls: Calls) -> str:
     first = record["lines"][0]
     if (floor := record["floor"]) and floor["estimated_ms"]:
         return (
-            f"No kernel was timed. By an estimate, one {floor['device']} needs at least {calls.time(floor['estimated_ms'])}"
-            f" {calls.label}, {floor['bound_share']:.0%} of it bound by {floor['bound']}, and {first['place']} has"
-            f" {first['share']:.0%}."
+            f"No kernel was timed. By an estimate, one {floor['device']} needs at least"
+            f" {calls.time(floor['estimated_ms'])} {calls.label}. {first['place']} has {first['share']:.0%} of that,"
+            f" and {floor['bound_share']:.0%} is bound by {floor['bound']}."
         )
     if not first["ms"]:
         took = f"It takes {calls.time(record['ms'])} {calls.label}. " if record["ms"] else ""
@@ -160,24 +159,6 @@ def _other_ways(record: ProfileRecord) -> list[str]:
     says_little = any(line["share"] > _MOST or not is_a_line(line["place"]) for line in record["lines"][:1])
     inside = record["library_lines"][:3] if says_little else []
     return said + ([f"Inside libraries: {shares(inside)}"] if inside else [])
-
-
-def held_together(memory: Row) -> list[tuple[int, str, list[str]]]:
-    """Bytes, what they are, and their lines. An argument's leaves go together, and so do a line's like buffers."""
-    groups = defaultdict(list)
-    for buffer in memory["buffers"]:
-        is_argument = buffer["kind"] == "argument"
-        key = (argument_of(buffer["name"]),) if is_argument else (buffer["shape"], *buffer["source"])
-        groups[buffer["kind"], *key].append(buffer)
-    rows = []
-    for (kind, name, *_), own in groups.items():
-        if kind == "argument":
-            one = f"{own[0]['name']}, {own[0]['shape']}"
-            what = f"argument {one if len(own) == 1 else f'{name}, {len(own)} arrays'}"
-        else:
-            what = f"{kind} {name}" + (f", {len(own)} of them" if len(own) > 1 else "")
-        rows.append((sum(buffer["bytes"] for buffer in own), what, [] if kind == "argument" else own[0]["source"]))
-    return sorted(rows, key=lambda row: -row[0])
 
 
 def limits_paragraph(limits: Row | None, calls: Calls) -> list[Block]:

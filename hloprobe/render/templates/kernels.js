@@ -1,8 +1,8 @@
 // The kernels are data, and only a page of them is ever in the document.
 const PAGE = 300;
-const FIELDS = ["name", "side", "module", "kind", "shape", "ops", "places", "layers", "time", "estimate", "written", "hlo"];
+const FIELDS = ["name", "side", "module", "kind", "shape", "ops", "places", "layers", "time", "estimate", "written", "callers", "functions", "hlo"];
 const data = JSON.parse(document.getElementById("kernel-data").content.textContent);
-const anchors = new Map(Object.entries(data.anchors));
+const [anchors, functions] = [data.anchors, data.functions].map((byPlace) => new Map(Object.entries(byPlace)));
 const kernels = data.kernels.map((values, number) => {
   const kernel = { number };
   FIELDS.forEach((field, at) => (kernel[field] = values[at]));
@@ -47,13 +47,37 @@ function addPage() {
   moreKernels.hidden = body.rows.length === matching.length;
 }
 
+const codeAt = (place) => (anchors.has(place) ? document.querySelector(`#${anchors.get(place)} .text`).textContent.trim() : "");
+const asWords = (text) => ` ${text.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ").trim()}`;
+const wordsOfLine = new Map();
+
+// A file's name is not among them, since it would match each of its kernels.
+function wordsOf(kernel) {
+  const ofLine = (place) => wordsOfLine.get(place) ?? wordsOfLine.set(place, place.includes(":") ? codeAt(place) : place).get(place);
+  const inside = [...kernel.places, ...kernel.callers].map((place) => functions.get(place) ?? "");
+  const own = [kernel.name, kernel.side, kernel.kind, kernel.shape, kernel.module, ...kernel.ops, ...kernel.layers, ...kernel.functions];
+  return asWords([...own, ...inside, ...kernel.places.map(ofLine)].join(" "));
+}
+
+// A word matches from its start, so `sine` is not `cosine`. A place matches whole, so line 13 is not line 130.
+function matcher(word) {
+  const anyPlace = (test) => (kernel) => kernel.places.some(test) || kernel.callers.some(test);
+  if (/:\d+$/.test(word)) return anyPlace((place) => place === word || place.endsWith(word[0] === ":" ? word : `/${word}`));
+  if (/\.(py|ipynb|hlo|txt):?$/.test(word)) return anyPlace((place) => place.includes(word));
+  const wanted = asWords(word);
+  return (kernel) => (kernel.words ??= wordsOf(kernel)).includes(wanted);
+}
+
 function listKernels() {
-  // Line 13 is not line 130.
-  const words = search.value.toLowerCase().split(/\s+/).map((word) => (/:\d+$/.test(word) ? `${word} ` : word));
-  const text = (k) => (k.text ??= [k.name, k.side, k.module, k.kind, k.shape, ...k.ops, ...k.places, ...k.layers, ""].join(" ").toLowerCase());
-  matching = search.value ? ordered.filter((kernel) => words.every((word) => text(kernel).includes(word))) : ordered;
-  document.getElementById("found").value = `${matching.length} of ${kernels.length}`;
+  const typed = search.value.trim();
+  const tests = (anchors.has(typed) ? [typed] : typed.split(/\s+/)).filter(Boolean).map(matcher);
+  matching = ordered.filter((kernel) => tests.every((test) => test(kernel)));
+  const first = (list) => list.filter((kernel) => kernel.side === kernels[0].side).length;
+  const others = matching.length - first(matching);
+  const whose = first(kernels) < kernels.length ? ` in ${kernels[0].side}` : "";
+  document.getElementById("found").value = `${first(matching)} of ${first(kernels)}${whose}${others ? `, and ${others} elsewhere` : ""}`;
   kernelTable.tBodies[0].replaceChildren();
+  kernelTable.parentNode.scrollTop = 0;
   addPage();
 }
 
@@ -64,10 +88,7 @@ function openKernel(kernel) {
   const layers = kernel.layers.length ? ` Layers: ${kernel.layers.join(", ")}.` : "";
   part("h3").textContent = `${kernel.name} (${kernel.side})`;
   part(".facts").textContent = `A ${kernel.kind} in ${kernel.module}${time}. It writes ${kernel.shape}, ${kernel.written[1]}.${layers}`;
-  const line = (place) => {
-    const code = anchors.has(place) ? document.querySelector(`#${anchors.get(place)} .text`).textContent.trim() : "";
-    return element("div", {}, element("span", { className: "number" }, placeLink(place)), code);
-  };
+  const line = (place) => element("div", {}, element("span", { className: "number" }, placeLink(place)), codeAt(place));
   part(".source").replaceChildren(...kernel.places.map(line));
   part(".source").hidden = !kernel.places.length;
   part(".graph").replaceChildren(graph ? graph.content.cloneNode(true) : "");
@@ -95,7 +116,18 @@ makeSortable(kernelTable, (at, direction) => {
   ordered = sortedBy(kernels, (kernel) => key(kernel[columns[at]]), direction);
   listKernels();
 });
-search.addEventListener("input", listKernels);
+search.addEventListener("input", () => {
+  // One entry in the history for a search, however many keys it takes.
+  history[location.hash.startsWith("#find=") ? "replaceState" : "pushState"](null, "", `#find=${encodeURIComponent(search.value)}`);
+  panel.hidden = true;
+  listKernels();
+});
+
+function closePanel() {
+  location.hash = `find=${encodeURIComponent(search.value)}`;
+}
+panel.querySelector(".close").addEventListener("click", closePanel);
+addEventListener("keydown", (event) => event.key === "Escape" && !panel.hidden && closePanel());
 moreKernels.addEventListener("click", addPage);
 addEventListener("hashchange", follow);
 document.addEventListener("click", (event) => event.target.closest("a")?.hash === location.hash && location.hash && follow());

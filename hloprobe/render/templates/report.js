@@ -6,7 +6,7 @@ const SCALES = { "µs": 1e-6, ms: 1e-3, kB: 1e3, MB: 1e6, GB: 1e9, TB: 1e12, k: 
 
 function sortKey(cell) {
   const text = cell ? cell.textContent.trim() : "";
-  const number = /^(-?[\d,.]+(?:e[-+]?\d+)?)(?:x| (\S+).*)?$/.exec(text);
+  const number = /^(-?[\d,.]+(?:e[-+]?\d+)?)(?:x|%| (\S+).*)?$/.exec(text.replace(/^</, ""));
   return number ? parseFloat(number[1].replaceAll(",", "")) * (SCALES[number[2]] || 1) : text;
 }
 
@@ -26,10 +26,12 @@ function makeSortable(table, sort) {
     button.textContent = heading.textContent.trim();
     heading.replaceChildren(button);
     heading.addEventListener("click", () => {
-      const direction = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+      // Figures start with the largest, and names with the first.
+      const direction = { ascending: -1, descending: 1 }[heading.getAttribute("aria-sort")] ?? (heading.matches(".n") ? -1 : 1);
       for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
       heading.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
       sort(heading.cellIndex, direction);
+      table.parentNode.scrollTop = 0;
     });
   }
 }
@@ -39,12 +41,23 @@ for (const table of document.querySelectorAll(".sortable")) {
   makeSortable(table, (at, direction) => body.append(...sortedBy([...body.rows], (row) => sortKey(row.cells[at]), direction)));
 }
 
+// A long table has hundreds of links, so the keyboard is offered a way past it.
+for (const long of document.querySelectorAll(".scroll.tall, .flames")) {
+  const skip = Object.assign(document.createElement("button"), { className: "skip", textContent: "Skip what follows" });
+  const end = Object.assign(document.createElement("span"), { tabIndex: -1 });
+  skip.addEventListener("click", () => end.focus());
+  long.before(skip);
+  long.after(end);
+}
+
+const decoded = (base64) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.from(atob(base64), (c) => c.charCodeAt(0)));
+
 // Copying. A page that is not served securely has no clipboard, but can copy a selection.
 for (const button of document.querySelectorAll(".copyable > button")) {
   button.addEventListener("click", async () => {
     const code = button.nextElementSibling;
     try {
-      await navigator.clipboard.writeText(code.textContent);
+      await navigator.clipboard.writeText(button.dataset.file ? decoded(button.dataset.file) : code.textContent);
       button.textContent = "Copied";
     } catch {
       getSelection().selectAllChildren(code);

@@ -287,7 +287,7 @@ def make_options(described: Json, devices: list[Any]) -> Any:
 def yield_to_flags(options: Any, flags: Sequence[str]) -> None:
     """A function's own compiler_options beat XLA_FLAGS, which would hide the setting."""
     overrides, debugging = dict(options.env_option_overrides), options.executable_build_options.debug_options
-    # Up to jax 0.11.0, turning this pass off overwrites the list in XLA_FLAGS. See jax._src.compiler.get_compile_options.
+    # Up to jax 0.11.0, turning this pass off overwrites the list in XLA_FLAGS, in `compiler.get_compile_options`.
     if debugging.xla_disable_hlo_passes == "rematerialization":
         lists = re.findall(r"--xla_disable_hlo_passes=[\"']?([^\s\"']+)", os.environ.get("XLA_FLAGS", ""))
         debugging.xla_disable_hlo_passes = ",".join([*lists, "rematerialization"])
@@ -429,12 +429,12 @@ def parameter_names(fn: Any) -> list[str]:
 
 
 @contextlib.contextmanager
-def profiling(path: Path) -> Iterator[None]:
+def profiling(path: Path, with_hlo: bool) -> Iterator[None]:
     """The public API also writes a JSON trace, which takes longer than the calls do."""
     profiler = getattr(lib, "_profiler", None) or xla_client.profiler
     options = profiler.ProfileOptions()
     options.python_tracer_level = 0
-    options.enable_hlo_proto = False
+    options.enable_hlo_proto = with_hlo
     session = profiler.ProfilerSession(options)
     try:
         yield

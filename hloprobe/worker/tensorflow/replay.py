@@ -33,7 +33,8 @@ def compile_units(job: Job) -> list[Unit]:
 
 
 @contextlib.contextmanager
-def profiling(path: Path) -> Iterator[None]:
+def profiling(path: Path, with_hlo: bool) -> Iterator[None]:
+    """TensorFlow's options have no say in whether the trace holds HLO."""
     folder = tempfile.mkdtemp(dir=path.parent)
     with tf.profiler.experimental.Profile(folder, tf.profiler.experimental.ProfilerOptions(python_tracer_level=0)):
         yield
