@@ -74,7 +74,7 @@ def test_the_wait_for_a_device_is_shared_by_the_queued_calls(monkeypatch):
 
 def test_a_release_on_another_python_brings_nvidias_libraries():
     environments = Environments(sys.executable, None, ("0.12.1",), print)
-    vars(environments).update(_interpreter="python3.13", _plugins=["jax-cuda12-plugin", "jax-cuda12-pjrt"])
+    vars(environments).update(_interpreter="python3.13", _described={"owners": {"a": {"jax-cuda12-plugin": "1"}}})
     assert "jax-cuda12-plugin[with-cuda]==0.12.1" in environments._packages("0.12.1")
 
 

@@ -32,7 +32,8 @@ def test_a_table_sorts_by_value_from_the_keyboard(visit, report):
     page.locator("#settings th button", has_text="time").first.press("Enter")
     cells = [cell.split() for cell in page.locator("#settings tbody td:nth-child(3)").all_inner_texts() if cell.strip()]
     times = [float(number) / (1000 if unit == "µs" else 1) for number, unit in cells]
-    assert times == sorted(times, reverse=True) != sorted(times, key=str, reverse=True)
+    assert times == sorted(times, reverse=True)
+    assert min(times) < 1 < 10 < max(times)
     page.keyboard.press("Enter")
     assert page.get_attribute("#settings th:nth-child(3)", "aria-sort") == "ascending"
 

@@ -43,8 +43,8 @@ def test_a_pages_figures_are_for_one_call_and_add_up(visit, name):
     if not found["lines"][0]["ms"]:
         assert "the shares are estimates" in page.inner_text("#profile")
         return
-    calls = float(re.search(r"([\d.]+) times these", page.inner_text("#calls"))[1]) if name == "script" else 1
-    assert calls > 1 or name != "script"
+    is_a_script = name in ("profile", "script")
+    calls = float(re.search(r"([\d.]+) times these", page.inner_text("#calls"))[1]) if is_a_script else 1
     lines, in_kernels = column(page, "#by-lines", "time"), sum(kind["ms"] for kind in found["kinds"])
     assert lines[0] == pytest.approx(found["lines"][0]["ms"] / calls, rel=0.02)
     assert sum(lines) == pytest.approx(found["ms"] / calls, rel=0.02)

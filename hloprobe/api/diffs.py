@@ -46,11 +46,6 @@ def diff(
     sides = [_opened(before), _opened(after)]
     for side, profile in zip(sides, profiles or (), strict=False):
         add_profile(side, read_events(Path(profile)), os.fspath(profile))
-        if any(entry.hidden_seconds for entry in side.entries):  # Each side may hide others, and get false blame.
-            raise HloprobeError(
-                f"Command buffers hide some kernels of {profile}, so the two cannot be compared. Record both with"
-                " --xla_gpu_enable_command_buffer= in XLA_FLAGS."
-            )
     return Diff(diff_opened(*sides))
 
 

@@ -65,7 +65,7 @@ class Capacity:
         """Where programs run. None for a device that cannot be asked."""
         if self._run.platform.has_own_memory or self._run.platform.one_process:
             limit = self._run.captures[0].device_bytes_limit if self._run.has_device else None
-            return min(filter(None, [self._state and self._state.free_bytes, limit]), default=None)
+            return min(filter(None, [self._state.free_bytes if self._state else None, limit]), default=None)
         return free_memory()
 
     def on_host(self) -> int:

@@ -96,12 +96,11 @@ class Program:
                     found[node] = next((found[n] for n in near if found[n]), "")
                     if _contraction(node) and neighbours is self.users:
                         # Its only user may be a reshape that returns it.
-                        user = (
-                            found[node]
-                            or next(filter(None, map(self.tag, neighbours[node])), "")
-                            or self._returns.get("main", "")
-                        )
-                        found[node] = (user and self._contraction_before(user, node)) or found[node]
+                        user = found[node] or next(filter(None, map(self.tag, neighbours[node])), "")
+                        # A pass may also have folded its user into an op of another line.
+                        ends = filter(None, [user, self._returns.get("main")])
+                        before = (self._contraction_before(end, node) for end in ends)
+                        found[node] = next(filter(None, before), found[node])
         return found
 
     def _contraction_before(self, tag: str, made: Instruction) -> str | None:

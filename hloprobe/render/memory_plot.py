@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from hloprobe.program.memory import Memory, Role
 
-MAX_LINES, MAX_POINTS = 6, 400
+MAX_LINES, MAX_POINTS = 7, 400
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,13 @@ def memory_plot(memory: Memory) -> MemoryPlot | None:
     for first, buffer in memory.temporaries():
         changes[buffer.origin.place][bisect.bisect_left(steps, first)] += buffer.bytes
         changes[buffer.origin.place][bisect.bisect_right(steps, buffer.last_step or 0)] -= buffer.bytes
+    for buffer in (buffer for buffer in memory.buffers if buffer.role is Role.OUTPUT):
+        changes[buffer.origin.place][0] += buffer.bytes
     by_line = {place: list(itertools.accumulate(own[:-1])) for place, own in changes.items() if place}
     largest = sorted(by_line, key=lambda place: -(by_line[place][at_peak] + max(by_line[place])))[:MAX_LINES]
-    held = {f"{role}s": [memory.bytes_by_role[role]] * len(steps) for role in (Role.ARGUMENT, Role.OUTPUT)}
+    held = {"arguments": [memory.bytes_by_role[Role.ARGUMENT]] * len(steps)}
     held |= {place: by_line[place] for place in sorted(largest, key=lambda place: -by_line[place][at_peak])}
-    held["other temporaries"] = [live[step] - sum(own[at] for own in held.values()) for at, step in enumerate(steps)]
+    held["other lines"] = [live[step] - sum(own[at] for own in held.values()) for at, step in enumerate(steps)]
     bands, floor = [], [0] * len(steps)
     for name, amounts in held.items():
         top = [below + amount for below, amount in zip(floor, amounts, strict=True)]

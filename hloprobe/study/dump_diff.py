@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 from hloprobe import policy
+from hloprobe.errors import HloprobeError
 from hloprobe.program.blame.causes import blame
 from hloprobe.program.diff.changes import Comparison, diff_programs
 from hloprobe.program.diff.pairing import pair_up, signature
@@ -37,6 +38,12 @@ def paired(before: Opened, after: Opened) -> list[tuple[Entry | None, Entry | No
 
 
 def diff_opened(before: Opened, after: Opened) -> DumpDiff:
+    for side in (before, after):
+        if any(entry.hidden_seconds for entry in side.entries):  # Each may hide other kernels, and get false blame.
+            raise HloprobeError(
+                f"Command buffers hide some kernels in the trace of {side.label}, so the times cannot be compared."
+                " Record both again with --xla_gpu_enable_command_buffer= in XLA_FLAGS."
+            )
     if before.host != after.host and before.host and after.host:
         for entry in before.entries + after.entries:
             entry.program = replace(entry.program, times=None)  # Times from two machines do not compare.

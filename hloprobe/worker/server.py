@@ -61,7 +61,8 @@ class Server:
         return handlers[type(message)](message)
 
     def _describe(self, _: messages.Describe) -> messages.Interpreter:
-        packages = {(d.metadata["Name"] or "").lower().replace("_", "-"): d.version for d in metadata.distributions()}
+        found = reversed(list(metadata.distributions()))  # Of two with one name, Python imports the first.
+        packages = {(own.metadata["Name"] or "").lower().replace("_", "-"): own.version for own in found}
         return messages.Interpreter(platform.python_version(), packages)
 
     def _start_framework(self, message: messages.StartFramework) -> Json:

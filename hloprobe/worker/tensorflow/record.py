@@ -239,7 +239,7 @@ def _as_hlo(library: Any, seen: Seen, details: Json) -> bytes:
     pairs = zip(seen.arrays or [], details["variables"], strict=True)
     held = [tf.Variable(array) if is_variable else tf.identity(array) for array, is_variable in pairs]
     given = [getattr(value, "handle", value) for value in held]
-    return bytes(context.context().get_compiler_ir("/device:CPU:0", "", copy.function[0].signature.name, given, []))
+    return bytes(context.context().get_compiler_ir("/device:CPU:0", None, copy.function[0].signature.name, given, []))
 
 
 def _saver(function: Any, details: Json, recorder: Recorder) -> Callable[[Seen, Path], Json]:
