@@ -1,6 +1,7 @@
 """The report in a real browser."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -45,8 +46,10 @@ def listed(page):
 def test_search_finds_each_kernel_by_any_of_its_ops_and_lines(visit):
     run_ = hloprobe.load(recorded_on_a_gpu("pair_forces"))
     page, kernels = visit(run_.report()), run_.hlo().kernels
-    everything = {(row.name, word) for row in kernels.itertuples() for word in (*row.ops, *row.source)}
-    assert max(len(row.ops) for row in kernels.itertuples()) > 3 < max(map(len, kernels.source))
+    everything = {
+        (row.name, word) for row in kernels.itertuples() for word in re.split(r",? ", f"{row.ops} {row.source}") if word
+    }
+    assert {"exponential", "/model/ordinary/pair_forces.py:21"} <= {word.partition("×")[0] for _, word in everything}
     for word in {word for _, word in everything}:
         page.fill("#search", f"BASELINE {word}")
         assert {name for name, own in everything if own == word} <= set(listed(page)), word

@@ -145,7 +145,9 @@ def test_time_in_command_buffers_stays_in_the_total_and_stops_a_diff():
 
 def test_the_hosts_launches_are_not_shown_as_a_gpus_time():
     Path("gpu_after_optimizations.txt").write_text(GPU_MODULE)
-    assert "trace.json" in error("profile", "gpu_after_optimizations.txt", "--profile", gpu_trace("a", "sliced", "b", plane="/host:CPU"))
+    assert "trace.json" in error(
+        "profile", "gpu_after_optimizations.txt", "--profile", gpu_trace("a", "sliced", "b", plane="/host:CPU")
+    )
 
 
 def test_a_dynamic_slice_fusion_gets_the_time_of_the_op_inside_it():

@@ -14,7 +14,6 @@ from hloprobe.api.runs import Run
 from hloprobe.api.views import CHANGE_COLUMNS, Culprit, Tables, flat_change, frame
 from hloprobe.commands.inspect import diff_output
 from hloprobe.dump.profile import read_events
-from hloprobe.errors import HloprobeError
 from hloprobe.render import charts
 from hloprobe.render.blocks import Answer, Table
 from hloprobe.run import PathLike

@@ -10,6 +10,10 @@ class Table:
     rows: Sequence[Sequence[object]]
     right: Sequence[str] = ()  # The titles of the columns that are aligned to the right.
 
+    @property
+    def filled_columns(self) -> list[int]:
+        return [at for at in range(len(self.header)) if any(row[at] not in ("", None) for row in self.rows)]
+
 
 @dataclass(frozen=True)
 class Code:

@@ -42,7 +42,7 @@ def memory_plot(memory: Memory) -> MemoryPlot | None:
     largest = sorted(by_line, key=lambda place: -(by_line[place][at_peak] + max(by_line[place])))[:MAX_LINES]
     held = {"arguments": [memory.bytes_by_role[Role.ARGUMENT]] * len(steps)}
     held |= {place: by_line[place] for place in sorted(largest, key=lambda place: -by_line[place][at_peak])}
-    held["other lines"] = [live[step] - sum(own[at] for own in held.values()) for at, step in enumerate(steps)]
+    held["the rest"] = [live[step] - sum(own[at] for own in held.values()) for at, step in enumerate(steps)]
     bands, floor = [], [0] * len(steps)
     for name, amounts in held.items():
         top = [below + amount for below, amount in zip(floor, amounts, strict=True)]

@@ -27,7 +27,7 @@ def remedy(study: Study, fix: Recommendation) -> list[str]:
         return []
     setting = fix.outcome.setting
     said = list(dict.fromkeys(part.remedy for part in setting.chosen if part.remedy))
-    if setting.recipe.keeps_memory and (held := study.run.results[BASELINE].temp_bytes):
+    if setting.recipe.keeps_memory and (held := fix.outcome.result and fix.outcome.result.temp_bytes):
         said.append(f"A call's temporaries take {size(held)}.")
     if said and not fix.source_edits and all(isinstance(part, DisablePasses | Flag) for part in setting.chosen):
         said[-1] += _why_not_a_cut(fix)
