@@ -58,7 +58,7 @@ libraries: .venv-libraries/.installed
 .venv-old-jax/.installed:
 	$(PYTHON) -m venv .venv-old-jax
 	.venv-old-jax/bin/pip install -q jax==0.4.35 jaxlib==0.4.35 jax-cuda12-plugin==0.4.35 \
-		jax-cuda12-pjrt==0.4.35 nvidia-cuda-nvcc-cu12==12.6.85 "numpy<2.5"
+		jax-cuda12-pjrt==0.4.35 nvidia-cuda-nvcc-cu12==12.6.85 "numpy<2.5" ml_dtypes==0.5.4
 	touch $@
 
 .venv-new-jax/.installed: pyproject.toml

@@ -20,11 +20,12 @@ def pooled(images):
 CASES = {
     "pool-as-slices": (pooled, IMAGES),
     "pool-gradient-as-comparisons": (jax.grad(lambda images: jnp.square(pooled(images)).sum()), IMAGES),
+    "interior-padding-as-concatenation": (lambda x: jax.lax.associative_scan(jnp.add, x), IMAGES.reshape(4096, -1)),
     "scatter-as-gather": (lambda x: jnp.zeros_like(x).at[:, SHUFFLE].set(x), rng.random((4, 200_000), np.float32)),
 }
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for name, (function, argument) in CASES.items():
-            run = hloprobe.sweep(function, (argument,), rewrites=[name], output=Path(folder, name), progress=False)
+        for name, (function, *arguments) in CASES.items():
+            run = hloprobe.sweep(function, tuple(arguments), rewrites=[name], output=Path(folder, name), progress=False)
             print(name, repr(run).splitlines()[0])

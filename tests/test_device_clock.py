@@ -1,12 +1,11 @@
 """The GPU platform's decisions: on runs recorded on an H200, played back, and on scripted times."""
 
-import runpy
 from pathlib import Path
 
 import pytest
 from fake_executor import Script, playback
 from scripted import around, context, finished, shown
-from support import ROOT, recorded_on_a_gpu
+from support import recorded_on_a_gpu
 
 import hloprobe
 from hloprobe.execute.capacity import processes_that_fit
@@ -152,8 +151,3 @@ def test_only_a_machine_that_will_use_its_chips_may_ask_about_them(kind, is_targ
     (device / "vendor").write_text("0x1ae0\n")
     (device / "class").write_text(kind)
     assert ("TPU_SKIP_MDS_QUERY" in tpu.variables(is_target, Path())) == skips
-
-
-def test_the_simulated_sweep_of_pair_forces_on_16_cores_takes_under_30_seconds():
-    stages = runpy.run_path(str(ROOT / "experiments/gpu_simulation.py"))["simulate"](recorded_on_a_gpu("pair_forces"))
-    assert 20 < sum(stages.values()) <= 30

@@ -265,3 +265,9 @@ def test_in_python_a_function_takes_keywords_and_a_profile_has_kernels_and_code(
     assert profile.lines["code"][0].startswith("return jax.numpy.sin(x @ x)")
     assert profile.kernels["ops"].str.contains("sine").any()
     assert profile.to_dict()["modules"] == ["jit_scaled"]
+
+
+@pytest.mark.jax
+def test_a_rewrite_is_credited_with_the_kernels_that_xla_expands_its_op_into():
+    found = document("profile", WORKLOADS / "remedies/running_total.py")
+    assert any("running-total-as-loop" in finding["remedy"] for finding in found["findings"])

@@ -343,7 +343,7 @@ def lint(
         raise HloprobeError("Give a workload, as in `hloprobe lint model.py`, or a script after `--`.")
     path, function = ("", (workload, args, kwargs)) if callable(workload) else (os.fspath(workload or ""), None)
     given = inspecting.Input(path, target, _text(python), module, script, function, rerun, jax)
-    return Findings(*collect.lint(given, None if allow is None else Path(allow), stage, _say(progress)))
+    return Findings(*collect.lint(given, None if allow is None else Path(allow), stage, _say(progress)), path)
 
 
 @_documented

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import shlex
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,8 @@ class Findings(Tables):
 
     _TABLES = ("findings",)
 
-    def __init__(self, findings: list[Finding], notes: list[str]) -> None:
+    def __init__(self, findings: list[Finding], notes: list[str], workload: str = "") -> None:
+        self._workload = shlex.quote(workload) if workload else "WORKLOAD"
         self._rows, self.warnings = list(map(finding_row, findings)), notes
 
     @cached_property
@@ -53,6 +55,6 @@ class Findings(Tables):
 
     @property
     def _answer(self) -> Answer:
-        paragraphs = finding_paragraphs(None, self._rows, "WORKLOAD")
+        paragraphs = finding_paragraphs(None, self._rows, self._workload)
         lead = f"{count(len(paragraphs), 'finding')}; nothing was timed." if paragraphs else "No findings."
         return Answer(lead, [*paragraphs], notes=self.warnings)

@@ -34,7 +34,9 @@ class LocalExecutor:
         pending, capacity = list(settings), self.workers.capacity
         crowded: list[Setting] = []
         if pending:
+            start = self.now()
             self._references.prepare()
+            deadline += self.now() - start  # That is the baseline's work, and must not crowd out every setting.
 
         def compile_one(setting: Setting) -> Result | None:
             try:

@@ -69,6 +69,8 @@ def matched(subject: Subject) -> list[Matched]:
         transposes = (tag for tag, op in subject.program.tags.items() if op.op == "transpose")
         own = set(rule.ops)
         own |= {tag for tag in transposes if not own.isdisjoint(subject.program.tags[tag].operands)}
+        # Where it expands an op, only the op's body, such as the `add` of a sum, keeps a tag.
+        own |= {tag for tag, op in subject.program.tags.items() if op.parent in rule.ops}
         found.append(
             Matched(
                 replace(rule, ops=tuple(own)),
