@@ -48,7 +48,7 @@ function addPage() {
 }
 
 const codeAt = (place) => (anchors.has(place) ? document.querySelector(`#${anchors.get(place)} .text`).textContent.trim() : "");
-const asWords = (text) => ` ${text.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, " ").trim()}`;
+const asWords = (text) => ` ${text.toLowerCase().replace(/[^a-z0-9\u00d8-\uffff]+/g, " ").trim()}`;
 const wordsOfLine = new Map();
 
 // A file's name is not among them, since it would match each of its kernels.

@@ -158,7 +158,7 @@ def unbound_weight(subject: Subject) -> Iterator[Finding]:
 def unfolded_constant(subject: Subject) -> Iterator[Finding]:
     program, weights = subject.program, subject.weights
     owner = {op: kernel for kernel in program.kernels for op in kernel.ops}
-    groups: dict[tuple[str, str], list[list[Instruction]]] = defaultdict(list)
+    groups: dict[tuple[str, str, bool], list[list[Instruction]]] = defaultdict(list)
     taken: set[Instruction] = set()
     for node in program.flow.inputs:
         if node in taken or weights.is_fixed(node) or not (chain := _affine_chain(subject, node)):
@@ -168,8 +168,12 @@ def unfolded_constant(subject: Subject) -> Iterator[Finding]:
             kernel = owner[chain[-1]]
             alone = all(op in chain or op.opcode in ops.FREE or op.opcode == "broadcast" for op in kernel.ops)
             where = "runs as a kernel of its own" if alone else "was fused with other work, which is nearly free"
-            groups[what, where if subject.is_optimized else "is there before optimization"].append(chain)
-    for (what, where), chains in groups.items():
+            # With no product to fold into, a shorter run would still be a kernel.
+            spares_a_kernel = alone and subject.is_optimized and is_contraction(node)
+            groups[what, where if subject.is_optimized else "is there before optimization", spares_a_kernel].append(
+                chain
+            )
+    for (what, where, spares_a_kernel), chains in groups.items():
         own = [op for chain in chains for op in sorted(chain, key=lambda op: op.opcode not in _SCALING)]
         kernels = list(dict.fromkeys(owner[op] for op in own))
         times = f" in {len(chains)} places" if len(chains) > 1 else ""
@@ -182,7 +186,7 @@ def unfolded_constant(subject: Subject) -> Iterator[Finding]:
             " Multiply them in once, before the call."
         )
         places = listed(program.near_place(op) for op in own)
-        share = subject.share(kernels) * (1 if "own" in where else 0.01)
+        share = subject.share(kernels) * (1 if spares_a_kernel else 0.01)
         test = f"--cut {shlex.quote(places[0])}" if places else None
         yield Finding(
             "unfolded-constant", subject.entry.name, message, places, remedy, test, share, [k.name for k in kernels]
