@@ -27,7 +27,7 @@ def test_an_edit_gets_its_ratio_outputs_and_lines():
     found = document("compare", "old.py", "new.py", "--min-effect", "1")
     [setting] = found["settings"]
     assert (setting["name"], setting["verdict"], setting["interval"][0] > 2) == ("new.py", "faster", True)
-    assert "its outputs agree" in found["summary"]
+    assert "with the same outputs" in found["summary"]
     assert (found["culprits"][0]["cause"], found["culprits"][0]["source"][0]) == ("recomputed", "old.py:13")
     assert any("new.py:14" in change["source"] for change in setting["changes"])
 

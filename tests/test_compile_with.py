@@ -175,10 +175,13 @@ def test_a_slow_convolution_is_named_by_profile_patched_by_fix_and_reproduced():
     shutil.copy(WORKLOADS / "wide_blur.py", ".")
     [finding] = document("profile", "wide_blur.py", "-o", "run")["findings"]
     assert (finding["rule"], finding["test"]) == ("rewrite", "--rewrite convolution-by-fft")
-    assert "untested" in finding["remedy"]
+    assert "It may also be slower." in finding["remedy"]
     found = document("fix", "run", "--min-effect", "2")
     assert found["speedup"] > 10
     assert "one NaN or infinity spoils the whole result" in " ".join(found["advice"])
-    written = document("repro", "run", "-o", "repro")
+    assert 'method="fft"' in found["patch"]
+    assert "--rewrite NAME" in error("repro", "run", "-o", "repro")
+    run("sweep", "wide_blur.py", *finding["test"].split(), "--min-effect", "2", "-o", "swept")
+    written = document("repro", "swept", "-o", "repro")
     assert written["slow_ms"] > 10 * written["fast_ms"]
     assert "computed by FFT" in Path("repro/bug-report.md").read_text()

@@ -154,6 +154,15 @@ def test_a_part_that_was_lucky_in_its_first_rounds_loses_the_final():
     assert (found["disabled"], found["flags"]) == (["algsimp"], [])
 
 
+def test_a_part_is_left_out_when_the_rest_was_only_unlucky_in_its_first_rounds():
+    made = prepared({"algsimp": 10.0, f"algsimp {WIDE}": 10.0})
+    script_of = made.executor.script_of
+    unlucky = Script((15.0,) * policy.MIN_ROUNDS + (10.0,) * 40)
+    made.executor.script_of = lambda setting: unlucky if setting.name == "algsimp" else script_of(setting)
+    found = shown(finished(made, fix))
+    assert (found["disabled"], found["flags"]) == (["algsimp"], [])
+
+
 def with_a_rewrite(times, **options):
     made = prepared(times, **options)
     tags = tuple(tag for tag, op in made.run.tags(0, "jit_fn").items() if op.op == "sine")

@@ -62,7 +62,7 @@ def test_inputs_of_ones_do_not_hide_that_a_pass_is_needed():
 @pytest.mark.timed
 def test_a_namesake_of_the_measured_function_is_not_edited():
     run("profile", "-o", "run", "--", sys.executable, "two_steps.py", "20")
-    assert document("fix", "run", "--budget", "20")["patch"].count("donate_argnames") == 1
+    assert document("fix", "run", "--min-effect", "0.5")["patch"].count("donate_argnames") == 1
     git("apply", "run/fix.patch")
     assert printed("two_steps.py", "200").split()[-1] == "done"
 

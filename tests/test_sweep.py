@@ -110,10 +110,10 @@ def test_a_pass_that_helps_is_slower_and_its_changes_are_shown():
             x = jnp.maximum(x, -k)
         return x
     """
-    text = run("sweep", workload(body, "np.ones(2_000_000, np.float32),"), "--disable", "fusion").stdout
+    text = run("sweep", workload(body, "np.ones(2_000_000, np.float32),"), "--disable", "fusion", "--verbose").stdout
     assert "slower" in text
     assert "split" in text
-    assert "Nothing regressed." in text
+    assert text.startswith("No gain found")
 
 
 @pytest.mark.jax

@@ -92,14 +92,16 @@ class Search:
 
     def _hold_a_final(self) -> None:
         """Times the leaders afresh, beside the best one less each of its parts. A slight lead is often luck."""
-        leaders = self.leaders()[:FINALISTS]
+        leaders = self.leaders()
+        close = [o for o in leaders[:FINALISTS] if rough_speedup(o) * (1 + ROUND_ERROR) > rough_speedup(leaders[0])]
+        # However far behind these seem, they were timed at another moment, when the baseline may have been faster.
         smaller = (self._tried.get(cut_settings.unlabelled(parts)) for parts in self._without_one())
-        rivals = {o.timed_as: o for o in (*filter(None, smaller), *reversed(leaders)) if o.log_ratios}.values()
-        close = [o for o in rivals if rough_speedup(o) * (1 + ROUND_ERROR) > rough_speedup(leaders[0])]
-        if len(close) > 1:
-            goal = Final({outcome.name: len(outcome.log_ratios) + FINAL_ROUNDS for outcome in close})
-            race(self._context, [outcome.setting for outcome in close], goal)
-            self._finalists = {outcome.name for outcome in close}
+        gainers = (o for o in smaller if o and self._has_gained(rough_speedup(o)))
+        rivals = {o.timed_as: o for o in (*gainers, *reversed(close)) if o.log_ratios}.values()
+        if len(rivals) > 1:
+            goal = Final({outcome.name: len(outcome.log_ratios) + FINAL_ROUNDS for outcome in rivals})
+            race(self._context, [outcome.setting for outcome in rivals], goal)
+            self._finalists = {outcome.name for outcome in rivals}
             self._read_the_run()
 
     def _read_the_run(self) -> None:

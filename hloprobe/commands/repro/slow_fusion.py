@@ -108,7 +108,7 @@ def _choose(study: Study) -> Culprit:
     if not usable:
         raise HloprobeError(
             f"{study.run.path} has no measured culprit that a pass, flag, cut or rewrite exposes."
-            " Run `hloprobe sweep` or `fix` first."
+            " Find one with `hloprobe sweep WORKLOAD`, adding --rewrite NAME if `profile` names a rewrite."
         )
     same = [c for c in usable if c.overlaps(usable[0])]
     return min(
