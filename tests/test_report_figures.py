@@ -179,3 +179,19 @@ def test_no_graph_has_a_cycle_and_costly_ops_are_named(monkeypatch):
         for start, end in re.findall(r"(\w+) -> (\w+)", source):
             sorter.add(end, start)
         sorter.prepare()
+
+
+def test_the_chart_claims_no_more_than_the_table_and_a_message_stands_once(visit):
+    page = visit(opened("numerics").report())
+    said = page.locator("#overview .chart .said").all_text_contents()
+    assert said == page.locator("#settings .badge").all_text_contents()
+    assert all(text.startswith("no change") for text in said)
+    assert set(page.locator("#settings .why").all_text_contents()) == {
+        "with the right outputs, which the baseline does not give"
+    }
+    assert page.locator(".message").count() == 1
+
+
+def test_a_wide_interval_around_no_change_gets_no_direction(visit):
+    page = visit(opened("gpu").report())
+    assert page.locator("#settings tr", has_text="without cse").locator(".badge").inner_text() == "no clear change"

@@ -33,6 +33,7 @@ from hloprobe.study.rows import Row
 from hloprobe.study.setting_rows import run_passes
 from hloprobe.study.study import Study, source_line
 from hloprobe.study.summary import Summary
+from hloprobe.verdicts.statistics import Verdict
 
 MAX_EXHIBITS, MAX_CHANGE_ROWS, MAX_REASONS, MAX_SIDE_KERNELS = 6, 300, 500, 8
 MAX_TIMELINE_BYTES = 2_000_000
@@ -121,7 +122,9 @@ def setting_rows(summary: Summary, document: Row) -> list[Row]:
             **row,
             "title": phrases.title(standing.outcome.setting),
             "said": phrases.result(standing.outcome),
-            "why": phrases.why_open(standing, min_effect),
+            "why": phrases.outputs_of(standing.outcome)
+            if standing.outcome.verdict is Verdict.DIFFERS
+            else phrases.why_open(standing, min_effect),
             "other_clock": phrases.other_clock(summary.study, standing.outcome),
             "clocks_differ": standing.outcome.clocks_differ,
         }

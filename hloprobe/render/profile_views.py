@@ -133,7 +133,7 @@ def _flame(breakdown: Breakdown) -> Flame:
             flame.amount += piece.amount
         flame.kernel = piece.kernel
     outside = breakdown.whole - sum(piece.amount for piece in breakdown.pieces)
-    root.inside["", ""] = Flame("dispatch and waiting", amount=outside if breakdown.pieces else 0)
+    root.inside["", ""] = Flame("dispatch, waiting, noise", amount=outside if breakdown.pieces else 0)
     return root
 
 

@@ -115,7 +115,7 @@ def why_open(standing: Standing, min_effect: float) -> str:
         return "no fresh rounds have confirmed it"
     if timing.interval[1] <= 1 + min_effect:
         return "it may be the same, or slower"
-    return f"the gain may be over or under {min_effect * 100:g}%"
+    return f"a gain of {min_effect * 100:g}% is not ruled out"
 
 
 def opening(study: Study) -> str:
@@ -179,7 +179,9 @@ def result(outcome: Outcome) -> str:
     if timing.interval is None or timing.interval[0] > 1:
         return f"looks {change(speedup)}, unconfirmed"
     reach = max(timing.interval[1], 1 / timing.interval[0])
-    return f"no change, within {percent_above(reach)}" if reach < _WIDE else f"looks {change(speedup)}, unconfirmed"
+    if reach < _WIDE:
+        return f"no change, within {percent_above(reach)}"
+    return "no clear change" if 1 / _WIDE < speedup < _WIDE else f"looks {change(speedup)}, unconfirmed"
 
 
 def percent_above(factor: float) -> str:

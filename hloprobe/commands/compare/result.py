@@ -83,7 +83,7 @@ class Result(CommandResult):
                 lines_text(c["source"], 3),
                 calls.time(c["before_ms"]),
                 calls.time(c["after_ms"]),
-                clipped(c["description"], 70),
+                clipped(c["description"].replace("`", ""), 70),
             ]
             for c in changes[:_MAX_CHANGES]
         ]

@@ -149,7 +149,7 @@ def _the_rest(record: ProfileRecord, shown: list[Row], calls: Calls) -> list[str
         [f"{calls.time(sum(line['ms'] for line in others))} in {count(len(others), 'other line')}"] if others else []
     )
     if remainder > LEAST_SHARE * (record["ms"] or 0):
-        listed.append(f"{calls.time(remainder)} in dispatch, waiting, and kernels with no line")
+        listed.append(f"{calls.time(remainder)} in dispatch, waiting, noise, and kernels with no line")
     return [f"The rest: {'; '.join(listed)}."] if listed else []
 
 
