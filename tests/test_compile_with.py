@@ -52,6 +52,12 @@ def test_it_takes_effect_on_a_function_that_has_already_run_and_can_be_undone():
     assert python(code) == (["False", "True", "False"], [])
 
 
+def test_a_patched_program_keeps_its_lines():
+    Path("train.py").write_text(PRELUDE.format(before=BY_FFT) + "jax.jit(blur)(np.ones(1 << 16, 'f4'))\n")
+    found = document("profile", "--", sys.executable, "train.py")
+    assert found["lines"][0]["place"] == f"train.py:{line_of('train.py', 'jnp.convolve')}"
+
+
 def test_it_warns_of_a_function_that_never_compiled_and_of_a_rule_that_matched_nothing():
     code = "hloprobe.compile_with('blur', rewrites=['pool-as-slices'])\nhloprobe.compile_with('blurr')\n"
     assert python(code + "is_by_fft(jax.jit(blur))")[1] == [

@@ -11,11 +11,15 @@ from hloprobe import policy
 from hloprobe.commands.fix.strategy import fix
 from hloprobe.errors import HloprobeError
 from hloprobe.race import cut_settings, search
+from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
+from hloprobe.race.goals import Leaders
+from hloprobe.race.race import race
 from hloprobe.run.folder import RunFolder
 from hloprobe.run.measurements import Measurements
 from hloprobe.run.records import Options
 from hloprobe.study.culprits import culprits
+from hloprobe.study.cut_candidates import candidates
 from hloprobe.study.study import Study
 from hloprobe.worker.messages import DeviceLimits, RewriteMatch
 
@@ -125,6 +129,19 @@ def test_a_short_budget_goes_to_the_best_candidate_and_its_patch():
     found = shown(made)
     assert made.executor.compiled[:2] == ["baseline", CUT]
     assert (found["patched_speedup"], made.executor.now() <= 70) == (pytest.approx(20, rel=0.01), True)
+
+
+def test_a_resumed_search_confirms_its_leader_before_it_tries_more():
+    made = prepared({CUT: 2.0}, budget=1000, compile_seconds=7.0)
+    race(made, [], made.any_faster)
+    [cut] = cut_settings.planned(
+        made.run, [frozenset(candidates(Study(made.run))[0].cuts)], ("cse_barrier_expander",), trial=True
+    )
+    compile_all(made, [cut])
+    race(made, [cut], Leaders(0.05))
+    assert shown(made)["patch"] is None
+    resumed = finished(made.until(made.executor.now() + 14), fix)
+    assert shown(resumed)["speedup"] == pytest.approx(20, rel=0.01)
 
 
 def test_a_decisive_win_ends_the_search_and_a_budget_is_used_for_the_rest():

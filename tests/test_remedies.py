@@ -3,14 +3,33 @@
 import runpy
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from support import EXAMPLES, WORKLOADS, document, error, execute, interpreter, line_of, require, run, workload
+from support import (
+    EXAMPLES,
+    WORKLOADS,
+    document,
+    error,
+    execute,
+    interpreter,
+    kept_run,
+    line_of,
+    require,
+    run,
+    workload,
+)
 
 import hloprobe
+from hloprobe.commands.fix import edit_search
+from hloprobe.commands.fix.result import Result
+from hloprobe.run.folder import RunFolder
+from hloprobe.study.opened_modules import study_of
+from hloprobe.study.study import Study
+from hloprobe.study.summary import Summary
 
 
 def copied(name):
@@ -63,7 +82,7 @@ def test_a_scans_stacked_values_get_a_checkpoint_and_a_tenth_of_the_memory():
     fixed = document("fix", "run", "--objective", "memory", "--min-effect=1000")
     assert fixed["memory"]["before_bytes"] == found["memory"]["peak_bytes"] > 10 * fixed["memory"]["after_bytes"]
     assert "with the same outputs" in fixed["summary"]
-    function, args = applied(name, "run/fix.patch")
+    function, args = applied(name, "run/memory.patch")
     assert jax.jit(function).lower(*args).compile().memory_analysis().temp_size_in_bytes < 4e6
     run("strip", "run", "-o", "copy", "--no-source")
     assert "doses" not in run("report", "copy").stdout + Path("copy/run.json").read_text()
@@ -97,6 +116,47 @@ def test_without_rerun_a_script_runs_once_and_its_edit_is_named():
     found = script(text, "fix", "--objective=memory")
     assert (found["patch"], Path("runs").read_text()) == (None, "x")
     assert "lax.map in batches of 8 at train.py:5. --rerun measures it" in found["summary"]
+
+
+def test_a_search_for_memory_keeps_the_patch_for_speed():
+    shutil.copytree(kept_run("script"), "run")
+    folder = RunFolder(Path("run"))
+    for_speed = Result(Summary(Study(folder))).patch
+    folder.header.options = replace(folder.header.options, saves_memory=True)
+    result = Result(Summary(Study(folder)))
+    result.write_files()
+    assert (result.patch, Path("run/fix.patch").read_bytes()) == (b"", for_speed)
+    assert "The run also has a patch for speed (4.66x faster): run/fix.patch" in result.answer().summary
+
+
+@pytest.mark.timed
+def test_a_rewrite_saves_a_scripts_memory_with_no_second_run():
+    text = "open('runs', 'a').write('x')\nx = np.random.default_rng(0).normal(size=(32, 48, 40, 24)).astype('f4')\n"
+    text += "def pool(x):\n    window = (1, 2, 2, 1)\n"
+    text += "    return jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, window, 'VALID').sum()\n"
+    found = script(text + "jax.jit(jax.grad(pool))(x)\n", "fix", "--objective=memory", "--min-effect=1000")
+    assert "pool-gradient-as-comparisons" in found["patch"]
+    assert found["memory"]["before_bytes"] > 1.1 * found["memory"]["after_bytes"]
+    assert Path("runs").read_text() == "x"
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("update", ["w - 0.1 * jax.grad(loss)(w)", "jax.grad(loss)(w)"])
+def test_a_checkpoint_is_offered_for_the_layers_and_not_for_the_training_loop(update):
+    text = "def loss(w):\n    x = w\n    for layer in range(3):\n        x = jnp.tanh(x @ w)\n    return x.sum()\n"
+    text += f"step = jax.jit(lambda w: {update})\ndef main():\n    w = jnp.ones((64, 64))\n"
+    script(text + "    for epoch in range(2):\n        w = step(w)\nmain()\n", "profile", "-o", "run")
+    sites = edit_search.sites(study_of(Path("run")), for_memory=True)
+    assert [site.choices[0].edit.place for site in sites] == [at("train.py", "for layer")]
+
+
+def test_a_script_without_its_dashes_gets_the_command_that_works():
+    assert "hloprobe fix -- python train.py --steps 3" in error("fix", "python", "train.py", "--steps", "3")
+
+
+@pytest.mark.slow
+def test_a_mistyped_run_is_not_taken_for_a_broken_workload():
+    assert "There is no file, run or module named runn" in error("profile", "runn")
 
 
 def test_fix_refuses_an_objective_that_it_lacks():

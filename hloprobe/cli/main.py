@@ -1,6 +1,7 @@
 """The `hloprobe` command. Only the command that was asked for is loaded, so that each starts quickly."""
 
 import importlib
+import shlex
 import sys
 from typing import Annotated
 
@@ -21,6 +22,8 @@ def main() -> None:
     for name in [asked.name] if asked else COMMANDS:
         app.command()(getattr(importlib.import_module(f"hloprobe.cli.{name}"), name))
     try:
+        if asked and asked.takes_a_script and "--" not in arguments and arguments[1:2] in (["python"], ["python3"]):
+            raise HloprobeError(f"A script goes after `--`: hloprobe {asked.name} -- {shlex.join(arguments[1:])}")
         app(arguments[:at], prog_name="hloprobe", obj=arguments[at + 1 :])
     except HloprobeError as error:
         known = error

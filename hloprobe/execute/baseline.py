@@ -33,7 +33,7 @@ def compile_baseline(workers: Workers, only_once: bool = False) -> None:
         result, changing = _attempt(workers, only_once)
     if result.status is not Status.OK:
         raise BaselineError(
-            f"The baseline failed, with nothing disabled:\n\n{result.message}{_place_in(run, result.message)}"
+            f"The baseline, your program as written, failed:\n\n{result.message}{_place_in(run, result.message)}"
         )
     if not result.modules:
         raise HloprobeError("The workload compiled nothing with XLA. Use jax.jit, or tf.function(jit_compile=True).")

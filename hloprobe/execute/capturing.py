@@ -204,9 +204,12 @@ def _check_target(workers: Workers) -> None:
     for python in workers.run.header.pythons:
         packages = packages_of(workers, python)
         if command := offline.missing(target["platform"], packages):
+            has_it_here = not offline.missing(target["platform"], packages_of(workers, sys.executable))
             raise HloprobeError(
                 f"--target {target['name']} needs a compiler that is not installed. Run: {python} -m {command}"
                 f"\nOr add --jax {packages.get('jax', 'VERSION')}, which fetches it into your cache folder."
+                + f"\nhloprobe's own interpreter has it: --python {sys.executable}"
+                * has_it_here
             )
 
 
@@ -231,7 +234,7 @@ def _ask(workers: Workers, python: str, given: Workload, source: dict[str, Any],
             return worker.ask(messages.Capture(source, str(folder)), limit)
         except WorkerFailed as failure:
             workers.check_disk(str(failure))
-            raise BaselineError(f"{given.title} failed with nothing disabled:\n\n{failure}") from None
+            raise BaselineError(f"{given.title} failed as it is written:\n\n{failure}") from None
 
 
 def _keep_sources(run: RunFolder, number: int) -> dict[str, str]:

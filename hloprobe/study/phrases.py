@@ -42,7 +42,7 @@ class Calls:
             return cls(main.weight, "a call" if main.weight == main.calls else "in a typical call")
         return cls(
             main.weight,
-            f"for each call of {main.name}, with the other programs"
+            f"for each call of {main.name} and its share of other jitted calls"
             if main.calls > 1
             else f"for its {len(units)} programs",
         )

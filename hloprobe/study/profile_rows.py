@@ -164,7 +164,7 @@ def held_together(memory: Row) -> list[tuple[int, str, list[str]]]:
             one = f"{own[0]['name']}, {own[0]['shape']}"
             what = f"argument {one if len(own) == 1 else f'{name}, {len(own)} arrays'}"
         else:
-            what = f"{kind} {name}" + (f", {len(own)} of them" if len(own) > 1 else "")
+            what = f"{kind} {name}" + (f", {len(own)} arrays" if len(own) > 1 else "")
         rows.append((sum(buffer["bytes"] for buffer in own), what, [] if kind == "argument" else own[0]["source"]))
     return sorted(rows, key=lambda row: -row[0])
 
@@ -201,12 +201,13 @@ def memory_sentence(memory: Row) -> str:
     return f"Memory of {memory['module']}, by XLA's count: {size(memory['peak_bytes'])}, with {listed}.{constants}"
 
 
-def compile_sentence(compiled: Row) -> str:
+def compile_sentence(compiled: Row, is_a_script: bool = False) -> str:
     keys = {"trace": "tracing and lowering", "passes": "in XLA's passes", "codegen": "generating code"}
     listed = ", ".join(
         f"{_seconds(seconds)} {what}" for key, what in keys.items() if (seconds := compiled[f"{key}_seconds"])
     )
-    return f"Compiling took {_seconds(compiled['seconds'])}: {listed}."
+    what = " the measured programs again" if is_a_script else ""
+    return f"Compiling{what} took {_seconds(compiled['seconds'])}: {listed}."
 
 
 def _seconds(value: float) -> str:

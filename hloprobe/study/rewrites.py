@@ -45,7 +45,7 @@ class Matched:
             return f"The patch computes {rule.subject} {rule.method}."
         is_in_a_library = subject.share(k for k in self.kernels if k.is_library) > subject.share(self.kernels) / 2
         others = f", with {count(len(self.places) - 1, 'line')} like it," if self.places[1:] else ""
-        where = "in a library" if is_in_a_library else "with what is fused into it"
+        where = "in a library that XLA calls" if is_in_a_library else "with what is fused into it"
         cost = f"takes {self.share:.0%} of the time, {where}" if subject.program.times else "was not timed by itself"
         return f"This {rule.subject}{others} {cost}. The patch computes it {rule.method}."
 

@@ -33,6 +33,12 @@ class Usage:
     def is_differentiated(self) -> bool:
         return any("transpose(" in op.scope for op in self.ops.values())
 
+    @property
+    def is_inside_a_gradient(self) -> bool:
+        """Lines that call `grad`, as a training loop does, also have ops outside it. Only `main` has whole scopes."""
+        scopes = (op.scope for op in self.ops.values() if op.function == "main")
+        return self.is_differentiated and all("jvp(" in scope or "transpose(" in scope for scope in scopes)
+
 
 class Usages:
     """Of one module."""

@@ -37,6 +37,10 @@ def load_workload(source: Json) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     try:
         module = _import(where)
     except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == where:
+            raise Refusal(
+                f"There is no file, run or module named {where}. Check its spelling, and your folder."
+            ) from None
         raise refusal(error, f"Importing {where} failed", EXAMPLE) from None
     factory = getattr(module, name, None)
     if not callable(factory):

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections import Counter
+from collections.abc import Callable
 
 from hloprobe.commands.fix import edit_search, rewritten_lines
 from hloprobe.commands.fix.recommendation import Fix, Recommendation, withdrawn
@@ -14,7 +15,7 @@ from hloprobe.patch.edits import Edit
 from hloprobe.patch.options import advice_context
 from hloprobe.program.cut_labels import Direction
 from hloprobe.render.blocks import Block, Code, Patch, from_lines
-from hloprobe.run.records import BASELINE
+from hloprobe.run.records import BASELINE, Setting
 from hloprobe.study import phrases
 from hloprobe.study.phrases import action, versions
 from hloprobe.study.study import Study
@@ -87,18 +88,18 @@ def withdrawals(study: Study, fix: Recommendation | None) -> list[str]:
     return said
 
 
-def tried(study: Study) -> str:
-    """Says what the search tried."""
+def tried(study: Study, counts: Callable[[Setting], bool] = lambda _: True) -> str:
+    """Says what the search tried, of the settings that count."""
     kinds: Counter[str] = Counter()
-    for outcome in study.outcomes.values():
+    for outcome in (outcome for outcome in study.outcomes.values() if counts(outcome.setting)):
         setting = outcome.setting
         if setting.edits and not setting.mends_nans:
             kinds["edit" if len(setting.edits) == 1 and setting.patch_of == BASELINE else "combination"] += 1
         elif outcome.result and not (setting.is_baseline or setting.is_patched or outcome.has_failed):
             is_single = len({part.name for part in setting.chosen}) == 1 and (setting.cuts or len(setting.disabled) < 2)
             kinds[setting.chosen[0].noun if is_single else "combination"] += 1
-    counts = [count(kinds[kind], kind) for kind in sorted(kinds, key=lambda k: (k == "combination", k)) if kind]
-    return f"Tried {some(counts, 6)}." if counts else "There was nothing to try."
+    listed = [count(kinds[kind], kind) for kind in sorted(kinds, key=lambda k: (k == "combination", k)) if kind]
+    return f"Tried {some(listed, 6)}." if listed else "There was nothing to try."
 
 
 def untried_edits(study: Study, for_memory: bool = False) -> list[str]:

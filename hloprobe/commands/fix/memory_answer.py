@@ -1,7 +1,7 @@
 """What `fix --objective memory` found."""
 
 from hloprobe.commands.fix import advice
-from hloprobe.commands.fix.memory_search import MAX_SLOWDOWN, is_acceptable, peak_bytes
+from hloprobe.commands.fix.memory_search import MAX_SLOWDOWN, WORTH_TO_FIT, is_a_candidate, is_acceptable, peak_bytes
 from hloprobe.commands.fix.recommendation import Recommendation, recommendation_of
 from hloprobe.commands.paragraphs import source_lines
 from hloprobe.platforms import offline
@@ -12,18 +12,21 @@ from hloprobe.study.profile_rows import held_together, memory_row
 from hloprobe.study.rows import Row
 from hloprobe.study.study import Study
 from hloprobe.study.summary import Summary
+from hloprobe.verdicts.outcomes import Outcome
 from hloprobe.wording import change, ratio, size
 
 # Of a GPU's memory, JAX takes this share unless it is told otherwise. https://docs.jax.dev/en/latest/gpu_memory_allocation.html
 _PREALLOCATED = 0.75
+_NOT_RUN = "These are the compiler's counts. Nothing was run, so speed and outputs were not checked."
+_COSTS_TIME = " A loop or a checkpoint usually costs time."
 
 
 def recommend(study: Study) -> Recommendation | None:
     """Returns the usable patch with the smallest peak, if that is below the baseline's."""
-    offers = [o for o in study.ranked if o.is_usable and (o.setting.edits or _donates(study, o.name))]
+    offers = [outcome for outcome in study.ranked if _can_be_offered(study, outcome)]
     peaks = {outcome.name: peak for outcome in offers if (peak := peak_bytes(study, outcome.name))}
     name = min(peaks, key=peaks.__getitem__, default=None)
-    if name is None or peaks[name] >= (peak_bytes(study, BASELINE) or 0):
+    if name is None or WORTH_TO_FIT * peaks[name] >= (peak_bytes(study, BASELINE) or 0):
         return None
     best = study.outcomes[name]
     if best.setting.is_patched:
@@ -42,29 +45,40 @@ def answer(summary: Summary, fix: Recommendation | None, has_a_patch: bool) -> A
     before, after, _ = record(study, fix).values()
     if not before:
         return Answer("No patch. The compiler gave no count of this program's memory.")
+    tried = advice.tried(study, is_a_candidate)
     if fix is None:
-        lead = f"No patch. Nothing that was tried lowers its peak of {size(before)}.{_fit(study, before, after)}"
-        said = [advice.tried(study), *_too_slow(study, after), *advice.untried_edits(study, for_memory=True)]
+        lead = f"No patch. Nothing that was tried saves enough of its peak of {size(before)} at an acceptable speed."
+        lead += _fit(study, before, after)
+        said = [tried, *_too_slow(study, after), *advice.untried_edits(study, for_memory=True)]
         return Answer(lead, [said, _largest_holder(summary)])
     saving = f"{ratio(before / after)}x less memory ({size(before)} to {size(after)} at the peak)"
     if study.run.has_device:
         effect, unchecked = f", {phrases.outputs_of(fix.promised)}. Speed: {phrases.result(fix.promised)}.", []
     else:
-        effect, unchecked = (
-            ".",
-            ["These are the compiler's counts. Nothing was run, so speed and outputs were not checked."],
-        )
+        effect, unchecked = ".", [_NOT_RUN + _COSTS_TIME * bool(fix.source_edits)]
     body: list[Paragraph] = [
-        [*advice.edited_lines(study, fix), *advice.remedy(study, fix)],
+        [*advice.edited_lines(study, fix), *_rewritten_lines(study, fix), *advice.remedy(study, fix)],
         advice.edit(study, fix),
         [*advice.caveats(study, fix), *unchecked, *_too_slow(study, after), *advice.untried_edits(study, True)],
     ]
     lead = f"{'Patch' if has_a_patch else 'Fix'}: {saving}{effect}{_fit(study, before, after)}"
-    return Answer(lead, body, [[advice.tried(study)]])
+    return Answer(lead, body, [[tried]])
 
 
-def _donates(study: Study, name: str) -> bool:
-    return bool(study.run.setting(study.run.setting(name).patch_of or name).recipe.donated)
+def _can_be_offered(study: Study, outcome: Outcome) -> bool:
+    original = study.run.setting(outcome.setting.patch_of or outcome.name)
+    if outcome.setting.edits or original.recipe.donated:
+        return outcome.is_usable
+    return is_a_candidate(original) and is_acceptable(outcome)  # A sweep may have timed a slow rewrite.
+
+
+def _rewritten_lines(study: Study, fix: Recommendation) -> list[Block]:
+    said: list[Block] = []
+    for match in fix.rewrites:
+        which = "" if match.rule.is_general else "this "
+        said += source_lines(study, match.places[:1] if which else [])
+        said.append(f"The patch computes {which}{match.rule.subject} {match.rule.method}.")
+    return said
 
 
 def _fit(study: Study, before: int, after: int) -> str:
@@ -76,12 +90,14 @@ def _fit(study: Study, before: int, after: int) -> str:
         return f" It {'still ' * (after < before)}does not fit in {device}."
     needs_more = target["platform"] == "cuda" and after > _PREALLOCATED * room
     how = f", with XLA_PYTHON_CLIENT_MEM_FRACTION above {after / room:.2f}" if needs_more else ""
+    if after < before <= _PREALLOCATED * room:
+        return f" It fits in {device} without the patch too."
     return f" It {'now ' * (before > room)}fits in {device}{how}."
 
 
 def _too_slow(study: Study, after: int) -> list[str]:
-    """Names the copy that would save the most, if only its speed speaks against it."""
-    slow = (o for o in study.outcomes.values() if o.setting.edits and o.is_usable and not is_acceptable(o))
+    """Names the change that would save the most, if only its speed speaks against it."""
+    slow = (o for o in study.outcomes.values() if is_a_candidate(o.setting) and o.is_usable and not is_acceptable(o))
     peak, name = min(((peak_bytes(study, o.name) or after, o.name) for o in slow), default=(after, ""))
     if peak >= after:
         return []

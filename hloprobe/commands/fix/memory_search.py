@@ -1,13 +1,16 @@
-"""`fix --objective memory`: searches edits and donations for the smallest peak, by the compiler's count."""
+"""`fix --objective memory`: searches edits, donations and rewrites for the smallest peak, by the compiler's count."""
 
 from hloprobe.commands.fix import edit_search, measure_patch
-from hloprobe.interventions import Donate
+from hloprobe.interventions import Donate, Rewrite
 from hloprobe.platforms import offline
+from hloprobe.race import cut_settings
 from hloprobe.race.compile_settings import compile_all
 from hloprobe.race.context import Context
-from hloprobe.race.goals import HowDifferent
+from hloprobe.race.cut_settings import Parts
+from hloprobe.race.goals import HowDifferent, Leaders
 from hloprobe.race.race import race
 from hloprobe.run.records import BASELINE, Setting
+from hloprobe.study import rewrites
 from hloprobe.study.findings.carried import is_kept
 from hloprobe.study.findings.donation import undonated_state
 from hloprobe.study.findings.finding import subjects
@@ -35,20 +38,29 @@ def search(context: Context) -> None:
     may_edit, worth = measure_patch.may_run_a_copy(context), WORTH_TO_FIT if room and before > room else WORTH
     sites = edit_search.sites(Study(run), for_memory=True) if may_edit else []
     kept = edit_search.best_choices(context, sites, gain_of, worth)
-    finalists = [edit_search.edited(context, kept)] if kept else []
+    best = edit_search.edited(context, kept) if kept else None
+
+    def is_better(outcome: Outcome | None) -> bool:
+        return outcome is not None and gain_of(outcome) > worth * max(gain_of(best) if best else 1, 1)
+
     # Where two places reach the same peak, an edit of either alone saves nothing.
     passed_over = [site.choices[0] for site in sites if not any(choice in kept for choice in site.choices)]
     if len(passed_over) > 1 and context.budget.left > 0:
         together = edit_search.edited(context, kept + passed_over)
-        if together and gain_of(together) > worth * max((gain_of(o) for o in finalists if o), default=1):
-            kept, finalists = kept + passed_over, [together]
-    if donation := _donation(context):
-        finalists.append(edit_search.edited(context, kept, donation) if may_edit else outcomes(run)[donation.name])
-    best, best_gain = None, 1.0
-    for finalist in filter(None, finalists):
-        if gain_of(finalist) > worth * best_gain:
-            best, best_gain = finalist, gain_of(finalist)
-    if best:
+        if is_better(together):
+            kept, best = kept + passed_over, together
+    parts = Parts()
+    others: list[Donate | Rewrite] = [*_donation(Study(run)), *_rewrites(context, before / worth)]
+    for part in others:
+        setting = _compiled(context, parts | {part})
+        if kept or (may_edit and not setting.is_its_own_patch):
+            outcome = edit_search.edited(context, kept, setting)
+        else:
+            race(context, [setting], Leaders(context.options.min_effect))
+            outcome = outcomes(run)[setting.name]
+        if is_better(outcome):
+            parts, best = parts | {part}, outcome
+    if best and is_acceptable(best):
         race(context, run.promote([best.setting]), HowDifferent(context.options.min_effect, patience=0, profiled=False))
 
 
@@ -63,14 +75,32 @@ def is_acceptable(outcome: Outcome) -> bool:
     return outcome.is_usable and (outcome.speedup or 1) * MAX_SLOWDOWN >= 1
 
 
-def _donation(context: Context) -> Setting | None:
-    """Returns the setting that donates all the state which the largest module updates, compiled."""
-    study = Study(context.run)
+def is_a_candidate(setting: Setting) -> bool:
+    """Whether it is of the kinds that this search tries. A run may also hold those of a search for speed."""
+    return bool(setting.edits) or (
+        bool(setting.chosen) and all(isinstance(p, Donate | Rewrite) for p in setting.chosen)
+    )
+
+
+def _compiled(context: Context, parts: Parts) -> Setting:
+    [setting] = cut_settings.planned(context.run, [parts], Study(context.run).barrier_needs, trial=True)
+    compile_all(context, [setting])
+    return setting
+
+
+def _rewrites(context: Context, most_bytes: float) -> list[Rewrite]:
+    """Returns the rewrites that alone bring the peak below that, the best first. Their outputs need a device."""
+    peaks = {}
+    for rewrite in rewrites.interventions(context.run).values() if context.run.has_device else ():
+        name = _compiled(context, Parts([rewrite])).name
+        if outcomes(context.run)[name].is_usable:
+            peaks[rewrite] = peak_bytes(Study(context.run), name) or most_bytes
+    return sorted((rewrite for rewrite in peaks if peaks[rewrite] < most_bytes), key=peaks.__getitem__)
+
+
+def _donation(study: Study) -> list[Donate]:
+    """Returns the donation of all the state that the largest module updates, if there is any."""
     modules = subjects(open_baseline(study), study)
     main = max(modules, key=lambda module: module.memory.peak_bytes if module.memory else 0)
     names = tuple(name for name in undonated_state(main) if not is_kept(main, name))
-    if not names or main.framework != "jax":
-        return None
-    [setting] = context.run.plan([Setting.of(Donate(names, (main.entry.unit,)), trial=True)])
-    compile_all(context, [setting])
-    return setting
+    return [Donate(names, (main.entry.unit,))] if names and main.framework == "jax" else []

@@ -45,16 +45,14 @@ class Result(CommandResult):
 
     @cached_property
     def fix(self) -> Recommendation | None:
-        if BASELINE not in self.run.results:
-            return None
-        if self.summary.options.saves_memory:
+        if self.summary.options.saves_memory and BASELINE in self.run.results:
             return memory_answer.recommend(self.study)
-        return recommend(self.study, self.summary.culprits)
+        return self._for_speed
 
     @cached_property
     def patch(self) -> bytes:
         """For `git apply`. It is empty if there is none."""
-        return patch_files.patch(self.run, self.fix.patched_files) if self.fix and self.fix.patched_files else b""
+        return self._patch_of(self.fix)
 
     def record(self) -> FixRecord:
         record = self._record_of_the_fix()
@@ -88,6 +86,9 @@ class Result(CommandResult):
             answer = memory_answer.answer(summary, self.fix, bool(self.patch))
             answer.next_step = self._apply() or self.step("profile", "shows what holds the memory", "--verbose")
             answer.setting = self.fix.promised.name if self.fix else ""
+            if self._for_speed and self._patch_of(self._for_speed) not in (b"", self.patch):
+                gain = phrases.result(self._for_speed.promised)
+                answer.body.append([f"The run also has a patch for speed ({gain}): {self.run.path / 'fix.patch'}"])
             return answer
         if self.run.header.compile_only:
             return self._without_a_device()
@@ -98,10 +99,12 @@ class Result(CommandResult):
         return answer
 
     def write_files(self) -> None:
-        if self.patch:
-            write_whole(self.run.path / "fix.patch", self.patch)
-        elif self.run.header.kind == self.name:
-            (self.run.path / "fix.patch").unlink(missing_ok=True)  # This search has withdrawn it.
+        """A search for one objective takes nothing away from the other."""
+        for name, patch in {self._file: self.patch, "fix.patch": self._patch_of(self._for_speed) or self.patch}.items():
+            if patch:
+                write_whole(self.run.path / name, patch)
+            elif self.run.header.kind == self.name:
+                (self.run.path / name).unlink(missing_ok=True)  # This search has withdrawn it.
 
     def aside(self) -> list[Paragraph]:
         if not (self.fix and self.patch):
@@ -109,6 +112,17 @@ class Result(CommandResult):
         if self.summary.options.saves_memory:
             return [[memory_answer.answer(self.summary, self.fix, True).lead]]
         return [[f"The run's patch makes it {phrases.measured_change(self.study, self.fix.promised)}."]]
+
+    @cached_property
+    def _for_speed(self) -> Recommendation | None:
+        return recommend(self.study, self.summary.culprits) if BASELINE in self.run.results else None
+
+    @property
+    def _file(self) -> str:
+        return "memory.patch" if self.summary.options.saves_memory else "fix.patch"
+
+    def _patch_of(self, fix: Recommendation | None) -> bytes:
+        return patch_files.patch(self.run, fix.patched_files) if fix and fix.patched_files else b""
 
     @cached_property
     def _candidates(self) -> list[Candidate]:
@@ -141,7 +155,7 @@ class Result(CommandResult):
     def _apply(self) -> NextStep | None:
         if not (self.fix and self.patch):
             return None
-        command = patch_files.apply_command(self.run, self.fix.patched_files, self.run.path / "fix.patch")
+        command = patch_files.apply_command(self.run, self.fix.patched_files, self.run.path / self._file)
         return NextStep(command, label="Apply")
 
     def _without_a_fix(self) -> Answer:

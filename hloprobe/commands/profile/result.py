@@ -74,7 +74,7 @@ def profile_answer(breakdown: Breakdown) -> Answer:
     shown = [line for line in record["lines"][:_MAX_LINES] if line["share"] >= LEAST_SHARE] or record["lines"][:1]
     totals = [script_sentence(record["script"])] if record["script"] else []
     totals += [memory_sentence(record["memory"]) + _fit(record["floor"])] if record["memory"] else []
-    totals += [compile_sentence(record["compile"])] if record["compile"]["seconds"] else []
+    totals += [compile_sentence(record["compile"], bool(record["script"]))] if record["compile"]["seconds"] else []
     body: list[Paragraph] = [*findings[:_MAX_FINDINGS]] or [_without_a_finding(breakdown, calls)]
     rest = findings[_MAX_FINDINGS:]
     also = (f"Also, at {next(iter(own['source']), own['module'])}: {own['message']}" for own in _later_findings(record))
@@ -102,7 +102,7 @@ def _lead(record: ProfileRecord, calls: Calls) -> str:
         return (
             f"No kernel was timed. By an estimate, one {floor['device']} needs at least"
             f" {calls.time(floor['estimated_ms'])} {calls.label}. {first['place']} has {first['share']:.0%} of that,"
-            f" and {floor['bound_share']:.0%} is bound by {floor['bound']}."
+            f" and {floor['bound_share']:.0%} is in kernels that are bound by {floor['bound']}."
         )
     if not first["ms"]:
         took = f"It takes {calls.time(record['ms'])} {calls.label}. " if record["ms"] else ""

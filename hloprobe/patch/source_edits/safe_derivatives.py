@@ -28,7 +28,7 @@ _SINGULAR = {
 _ELEMENTWISE = """def safe_{name}({parameters}):
     # The same values, with a derivative of 0 {where}. The inner where keeps that point away from the derivative.
     is_singular = {test}
-    value = {jnp}.{name}(*{jax}.lax.stop_gradient([{parameters}]))
+    value = {jnp}.{name}({frozen})
     return {jnp}.where(is_singular, value, {jnp}.{name}({jnp}.where(is_singular, {harmless}, x){others}))
 """
 _NORM = """def safe_norm(x, ord=None, axis=None, keepdims=False):
@@ -91,7 +91,8 @@ def safe_function(file: SourceFile, node: ast.Call | ast.BinOp) -> Iterator[Choi
         definition, for_jax = template.format(jnp=jnp), []
     elif singular := _SINGULAR.get(name):
         where, others = singular.where, singular.parameters.removeprefix("x")
-        definition = _ELEMENTWISE.format(name=name, jax=jax, jnp=jnp, others=others, **singular._asdict())
+        frozen = ", ".join(f"{jax}.lax.stop_gradient({own})" for own in singular.parameters.split(", "))
+        definition = _ELEMENTWISE.format(name=name, frozen=frozen, jnp=jnp, others=others, **singular._asdict())
     else:
         return
     name = name.rpartition(".")[2]

@@ -11,7 +11,7 @@ import jax
 from . import private
 from .ops import Shape, dtype, shape
 from .private import ir
-from .walking import block_of, callee_of, functions_of, main_of, tag_of, walk
+from .walking import block_of, callee_of, functions_of, main_of, name_in, walk
 
 Types = tuple[tuple[Shape, Any], ...]
 
@@ -24,7 +24,7 @@ def inline_calls(module: Any) -> None:
         call = pending.pop()
         if call.name == "func.call" and len(call.attributes) == 1:  # Any other attribute would be lost.
             body = block_of(functions[callee_of(call)])
-            pending += _replace(call, body, list(call.operands), partial(_location_in_call, tag_of(call)))
+            pending += _replace(call, body, list(call.operands), partial(_location_in_call, call.location))
 
 
 def replace(op: Any, function: Callable[..., Any], inputs: Sequence[Any], static: dict[str, Any]) -> None:
@@ -92,7 +92,7 @@ def _replace(op: Any, block: Any, inputs: Sequence[Any], location_of: Callable[[
     return made
 
 
-def _location_in_call(call_tag: str | None, op: Any) -> Any:
-    """Names the op as XLA does when it inlines: `call/op`."""
-    own = tag_of(op)
-    return ir.Location.name(f"{call_tag}/{own}", childLoc=op.location) if call_tag and own else op.location
+def _location_in_call(call: Any, op: Any) -> Any:
+    """Names the op as XLA does when it inlines, `call/op`. An op of JAX's own functions has only its call's lines."""
+    name = "/".join(filter(None, (name_in(call), name_in(op.location))))
+    return ir.Location.name(name, childLoc=ir.Location.callsite(op.location, [call])) if name else op.location

@@ -6,6 +6,7 @@ from typing import Any
 
 from .private import ir
 
+_NAME = re.compile(r'loc\("([^"]*)"(?!:)')
 _TAG = re.compile(r'loc\("([\w/]*_hp\d+)"')
 
 
@@ -23,6 +24,12 @@ def walk(outer: Any, names: dict[Any, str], parent: str = "") -> Iterator[tuple[
 def tag_of(op: Any) -> str | None:
     found = _TAG.match(str(op.location))
     return found[1] if found else None
+
+
+def name_in(location: Any) -> str:
+    """Returns the name that JAX, or a tag, gave an op's location."""
+    found = _NAME.match(str(location))
+    return found[1] if found else ""
 
 
 def callee_of(op: Any) -> str:
