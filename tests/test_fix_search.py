@@ -140,7 +140,7 @@ def test_a_resumed_search_confirms_its_leader_before_it_tries_more():
     compile_all(made, [cut])
     race(made, [cut], Leaders(0.05))
     assert shown(made)["patch"] is None
-    resumed = finished(made.until(made.executor.now() + 14), fix)
+    resumed = finished(made.until(made.executor.now() + 10), fix)
     assert shown(resumed)["speedup"] == pytest.approx(20, rel=0.01)
 
 
