@@ -7,13 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import EXAMPLES, WORKLOADS, document, not_replayed, run, verdicts, workload
+from support import EXAMPLES, WORKLOADS, document, kept_run, not_replayed, run, verdicts, workload
 
 import hloprobe
-from hloprobe.execute import profiling
+from hloprobe.errors import HloprobeError
+from hloprobe.execute import capturing, profiling
+from hloprobe.execute.processes import Worker
 from hloprobe.execute.workers import Workers
 from hloprobe.platforms.stand_in import SWITCH
 from hloprobe.run.folder import RunFolder
+from hloprobe.worker import messages
 
 pytestmark = pytest.mark.slow
 
@@ -131,6 +134,49 @@ def test_kernels_in_a_command_buffer_are_profiled_again_or_not_at_all(monkeypatc
     timed = {line["place"] for line in found["lines"] if line["ms"]}
     assert timed == ({"model.py:7", "model.py:8"} if can_be_turned_off else set())
     assert any("command buffers hide" in warning for warning in found["warnings"]) != can_be_turned_off
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    for name, value in card().items():
+        monkeypatch.setenv(name, value)
+
+
+def test_programs_that_share_a_process_are_warmed_after_the_last_is_loaded(monkeypatch, stand_in):
+    ask, asked = Worker.ask, {}
+
+    def noting(worker, message, *args, **keywords):
+        asked.setdefault(worker, []).append(message)
+        return ask(worker, message, *args, **keywords)
+
+    monkeypatch.setattr(Worker, "ask", noting)
+    hloprobe.sweep(workload("fn = lambda x: jnp.sin(x) + x"), disable=["fusion"], min_effect=1000, progress=False)
+    shared = [own for own in asked.values() if len({m.program for m in own if isinstance(m, messages.Warm)}) == 2]
+    assert shared
+    for own in shared:
+        last_load = max(at for at, message in enumerate(own) if isinstance(message, messages.Compile))
+        assert {m.program for m in own[last_load:] if isinstance(m, messages.Warm)} == {"baseline", "fusion"}
+
+
+@pytest.mark.parametrize(("failures", "clock"), [(1, "device"), (1000, "wall")])
+def test_one_failed_trace_of_the_baseline_does_not_end_the_devices_clock(monkeypatch, stand_in, failures, clock):
+    trace, left = profiling.trace, iter(range(failures))
+
+    def failing(workers, round_, setting, *args):
+        traced = trace(workers, round_, setting, *args)
+        return replace(traced, device_seconds={}) if setting.is_baseline and next(left, None) is not None else traced
+
+    monkeypatch.setattr(profiling, "trace", failing)
+    name = workload("fn = lambda x: jnp.sin(x) + x")
+    assert hloprobe.sweep(name, disable=["fusion"], min_effect=1000, progress=False).to_dict()["clock"] == clock
+
+
+def test_two_sides_on_different_devices_are_refused():
+    run = RunFolder(kept_run("compare"))
+    other = run.captures[1]
+    run.captures[1] = replace(other, environment=replace(other.environment, platform="cuda"))
+    with pytest.raises(HloprobeError, match=r"cannot be timed together: .* runs on cpu, and .* runs on cuda"):
+        capturing._check_platforms(run)
 
 
 def test_rounding_is_told_from_a_difference_where_settings_take_turns():
