@@ -114,8 +114,9 @@ def test_a_workload_files_callback_does_not_fire_on_timed_calls():
 
 
 def test_a_fault_in_what_is_sent_to_a_callback_is_seen():
-    body = "def fn(x):\n    return jax.pure_callback(np.zeros_like, x, (x + 1e8) - 1e8)"
-    found = document("sweep", workload(body, "np.float32([0.5, 1.5]),"), "--disable", "algsimp", "--min-effect=1000")
+    body = "def fn(x, y):\n    return jax.pure_callback(np.zeros_like, x, (x + y) - y)"
+    name = workload(body, "np.float32([0.5, 1.5]), np.float32([1e8, 1e8])")
+    found = document("sweep", name, "--flag=--xla_cpu_enable_fast_math=true", "--min-effect=1000")
     assert "argument 0 of callback 0" in found["settings"][0]["message"].lower()
 
 

@@ -174,7 +174,7 @@ def test_a_mixed_precision_step_gets_its_three_mistakes():
     assert found["undonated-state"]["test"] == "--donate w"
 
 
-LOGITS = "fn = jax.grad(lambda w, x: jax.nn.log_softmax(x @ w)[:, 0].sum())"
+LOGITS = "fn = jax.grad(lambda w, x: jax.nn.log_softmax(x @ w)[jnp.arange(len(x)), x.argmax(1)].sum())"
 LOW = "jax.ShapeDtypeStruct((256, 256), jnp.bfloat16),"
 
 
