@@ -201,3 +201,11 @@ def test_the_nan_of_a_row_that_is_all_masked_is_not_taken_for_the_mask():
         return jax.nn.softmax(jnp.where(jnp.tri(8, 16, -1, bool)[::-1], x, -jnp.inf))
     """
     assert "makes NaN in 16 of 128 elements, from -inf and -inf" in run("numerics", workload(body, RANDOM)).stdout
+
+
+def test_a_cancellation_that_ruins_a_tiny_result_is_named():
+    body = "def fn(x):\n    y = x + 20\n    variance = (y * y).mean(1) - y.mean(1) ** 2\n    return variance * 1e-3"
+    name = workload(body, "np.random.default_rng(0).normal(0, 0.01, (256, 32)).astype('f4'),")
+    found = document("numerics", name)
+    assert found["source"][0] == "model.py:8"
+    assert "magnifies the rounding" in found["summary"]

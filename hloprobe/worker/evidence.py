@@ -25,7 +25,9 @@ class OutputCheck:
     reference_wide: float | None = None
     moved: float = 0.0  # How far the reference moves when its inputs do, by one unit in the last place.
     strays: int = 0  # Elements that are beyond both the tolerance and their own noise.
-    is_all_noise: bool = False  # Whether both sides are zeros that rounding has left over.
+    is_all_noise: bool = False  # Whether both sides are tiny, and mostly rounding.
+    # Whether it is all noise, and float64 shows no true value that the noise has drowned.
+    should_be_zero: bool = False
 
     @property
     def differs(self) -> bool:

@@ -178,6 +178,6 @@ def _spots(found: Examination, kind: Kind, other: Kind | None) -> list[Spot]:
 
 
 def _badness(output: OutputCheck) -> tuple[bool, bool, bool, float, float]:
-    largest = 0.0 if output.is_all_noise else max(output.error, output.reference_wide or 0)
+    largest = 0.0 if output.should_be_zero else max(output.error, output.reference_wide or 0)
     sizes = output.error if output.differs else 0.0, largest
     return any(output.not_finite[:2]), output.is_unexplained, output.differs, *sizes

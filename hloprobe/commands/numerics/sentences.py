@@ -97,11 +97,11 @@ def _evidence(diagnosis: Diagnosis) -> list[str]:
             f"Against {_REFERENCE}, {gap(worst)}" + (f"; {count(others, 'more output')} differ too." if others else ".")
         )
     elif diagnosis.kind is Kind.AGREES:
-        largest = max((output.error for output in found.outputs if not output.is_all_noise), default=0.0)
+        largest = max((o.error for o in found.outputs if not (o.is_all_noise and o.error > o.tolerance)), default=0.0)
         said.append(f"Over {count(len(found.outputs), 'output')}, the largest relative error is {largest:.2g}.")
     if (
         worst.is_float
-        and not (any(worst.not_finite) or worst.is_all_noise)
+        and not (any(worst.not_finite) or worst.should_be_zero)
         and (worst.reference_wide or 0) + (worst.compiled_wide or 0) > worst.tolerance
     ):
         said.append(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..arrays import Array, is_float
 from ..evidence import UNRELATED, OutputCheck
-from .errors import error, largest_difference, not_finite, tolerance_of
+from .errors import NEAR_ZERO, error, largest, largest_difference, not_finite, tolerance_of
 from .noise import Noise
 
 
@@ -28,6 +28,7 @@ def checks(
     for number, (ours, plain, noise) in enumerate(zip(compiled, reference, noises, strict=False)):
         exact, limit = wide[number] if wide else None, tolerance_of(ours, tolerance)
         gap, strays = error(ours, plain, exact), noise.strays(plain, ours, limit)
+        is_all_noise = gap < UNRELATED and not strays.count and noise.is_all(plain, ours)
         made.append(
             OutputCheck(
                 number=number,
@@ -43,7 +44,8 @@ def checks(
                 reference_wide=None if exact is None else error(plain, exact, ours),
                 moved=noise.moved,
                 strays=strays.count,
-                is_all_noise=gap < UNRELATED and not strays.count and noise.is_all(plain, ours),
+                is_all_noise=is_all_noise,
+                should_be_zero=is_all_noise and (exact is None or largest(exact) <= NEAR_ZERO * largest(noise.each)),
             )
         )
     return made

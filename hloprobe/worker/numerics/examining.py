@@ -71,7 +71,7 @@ def _examine(unit: Unit, request: Examine, deadline: float) -> Examination:
     if unexplained := [output for output in outputs if output.is_unexplained]:
         found = _narrowed(found, machine, reference, noises, unexplained, request, deadline)
     sensitive = [o for o in outputs if o.is_float and (o.reference_wide or 0) > (0.5 if o.differs else 1) * o.tolerance]
-    sensitive = [output for output in sensitive if not output.is_all_noise]
+    sensitive = [output for output in sensitive if not output.should_be_zero]
     if wide and sensitive and not found.not_finite:
         # An output that should be zero is all rounding, so the largest in absolute terms is the one to follow.
         worst = max(sensitive, key=lambda o: errors.largest_difference(reference[o.number], wide[o.number]) or 0).number
