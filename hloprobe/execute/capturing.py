@@ -205,11 +205,10 @@ def _check_target(workers: Workers) -> None:
         packages = packages_of(workers, python)
         if command := offline.missing(target["platform"], packages):
             has_it_here = not offline.missing(target["platform"], packages_of(workers, sys.executable))
+            own = f"\nhloprobe's own interpreter has it: --python {sys.executable}" if has_it_here else ""
             raise HloprobeError(
                 f"--target {target['name']} needs a compiler that is not installed. Run: {python} -m {command}"
-                f"\nOr add --jax {packages.get('jax', 'VERSION')}, which fetches it into your cache folder."
-                + f"\nhloprobe's own interpreter has it: --python {sys.executable}"
-                * has_it_here
+                f"\nOr add --jax {packages.get('jax', 'VERSION')}, which fetches it into your cache folder.{own}"
             )
 
 

@@ -35,7 +35,8 @@ class Usage:
 
     @property
     def is_inside_a_gradient(self) -> bool:
-        """Lines that call `grad`, as a training loop does, also have ops outside it. Only `main` has whole scopes."""
+        """Whether the lines run inside a differentiated function, unlike a training loop, which calls `grad`."""
+        # Only the scopes in `main` name the transformations around an op.
         scopes = (op.scope for op in self.ops.values() if op.function == "main")
         return self.is_differentiated and all("jvp(" in scope or "transpose(" in scope for scope in scopes)
 

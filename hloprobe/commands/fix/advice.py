@@ -88,10 +88,10 @@ def withdrawals(study: Study, fix: Recommendation | None) -> list[str]:
     return said
 
 
-def tried(study: Study, counts: Callable[[Setting], bool] = lambda _: True) -> str:
-    """Says what the search tried, of the settings that count."""
+def tried(study: Study, is_counted: Callable[[Setting], bool] = lambda _: True) -> str:
+    """Says what the search tried, among the settings for which `is_counted` is true."""
     kinds: Counter[str] = Counter()
-    for outcome in (outcome for outcome in study.outcomes.values() if counts(outcome.setting)):
+    for outcome in (outcome for outcome in study.outcomes.values() if is_counted(outcome.setting)):
         setting = outcome.setting
         if setting.edits and not setting.mends_nans:
             kinds["edit" if len(setting.edits) == 1 and setting.patch_of == BASELINE else "combination"] += 1

@@ -75,9 +75,11 @@ def _can_be_offered(study: Study, outcome: Outcome) -> bool:
 def _rewritten_lines(study: Study, fix: Recommendation) -> list[Block]:
     said: list[Block] = []
     for match in fix.rewrites:
-        which = "" if match.rule.is_general else "this "
-        said += source_lines(study, match.places[:1] if which else [])
-        said.append(f"The patch computes {which}{match.rule.subject} {match.rule.method}.")
+        if match.rule.is_general:
+            said.append(match.sentence)
+        else:  # Its usual sentence is about time.
+            said += source_lines(study, match.places[:1])
+            said.append(f"The patch computes this {match.rule.subject} {match.rule.method}.")
     return said
 
 
@@ -88,10 +90,10 @@ def _fit(study: Study, before: int, after: int) -> str:
     device = f"the {room >> 30} GiB of one {target['name']}"
     if after > room:
         return f" It {'still ' * (after < before)}does not fit in {device}."
-    needs_more = target["platform"] == "cuda" and after > _PREALLOCATED * room
-    how = f", with XLA_PYTHON_CLIENT_MEM_FRACTION above {after / room:.2f}" if needs_more else ""
     if after < before <= _PREALLOCATED * room:
         return f" It fits in {device} without the patch too."
+    needs_more = target["platform"] == "cuda" and after > _PREALLOCATED * room
+    how = f", with XLA_PYTHON_CLIENT_MEM_FRACTION above {after / room:.2f}" if needs_more else ""
     return f" It {'now ' * (before > room)}fits in {device}{how}."
 
 

@@ -50,7 +50,7 @@ def search(context: Context) -> None:
         if is_better(together):
             kept, best = kept + passed_over, together
     parts = Parts()
-    others: list[Donate | Rewrite] = [*_donation(Study(run)), *_rewrites(context, before / worth)]
+    others: list[Donate | Rewrite] = [*_donation(Study(run)), *_rewrites_below(context, before / worth)]
     for part in others:
         setting = _compiled(context, parts | {part})
         if kept or (may_edit and not setting.is_its_own_patch):
@@ -88,10 +88,12 @@ def _compiled(context: Context, parts: Parts) -> Setting:
     return setting
 
 
-def _rewrites(context: Context, most_bytes: float) -> list[Rewrite]:
-    """Returns the rewrites that alone bring the peak below that, the best first. Their outputs need a device."""
+def _rewrites_below(context: Context, most_bytes: float) -> list[Rewrite]:
+    """Returns the rewrites that each bring the peak below `most_bytes`, the smallest peak first."""
+    if not context.run.has_device:  # Their outputs could not be checked.
+        return []
     peaks = {}
-    for rewrite in rewrites.interventions(context.run).values() if context.run.has_device else ():
+    for rewrite in rewrites.interventions(context.run).values():
         name = _compiled(context, Parts([rewrite])).name
         if outcomes(context.run)[name].is_usable:
             peaks[rewrite] = peak_bytes(Study(context.run), name) or most_bytes

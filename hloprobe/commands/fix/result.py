@@ -99,12 +99,10 @@ class Result(CommandResult):
         return answer
 
     def write_files(self) -> None:
-        """A search for one objective takes nothing away from the other."""
-        for name, patch in {self._file: self.patch, "fix.patch": self._patch_of(self._for_speed) or self.patch}.items():
-            if patch:
-                write_whole(self.run.path / name, patch)
-            elif self.run.header.kind == self.name:
-                (self.run.path / name).unlink(missing_ok=True)  # This search has withdrawn it.
+        """Writes the patches. A search for one objective leaves the other's in place."""
+        if self.summary.options.saves_memory:
+            self._write_patch("memory.patch", self.patch)
+        self._write_patch("fix.patch", self._patch_of(self._for_speed) or self.patch)
 
     def aside(self) -> list[Paragraph]:
         if not (self.fix and self.patch):
@@ -117,9 +115,11 @@ class Result(CommandResult):
     def _for_speed(self) -> Recommendation | None:
         return recommend(self.study, self.summary.culprits) if BASELINE in self.run.results else None
 
-    @property
-    def _file(self) -> str:
-        return "memory.patch" if self.summary.options.saves_memory else "fix.patch"
+    def _write_patch(self, name: str, patch: bytes) -> None:
+        if patch:
+            write_whole(self.run.path / name, patch)
+        elif self.run.header.kind == self.name:
+            (self.run.path / name).unlink(missing_ok=True)  # This search has withdrawn it.
 
     def _patch_of(self, fix: Recommendation | None) -> bytes:
         return patch_files.patch(self.run, fix.patched_files) if fix and fix.patched_files else b""
@@ -155,7 +155,8 @@ class Result(CommandResult):
     def _apply(self) -> NextStep | None:
         if not (self.fix and self.patch):
             return None
-        command = patch_files.apply_command(self.run, self.fix.patched_files, self.run.path / self._file)
+        name = "memory.patch" if self.summary.options.saves_memory else "fix.patch"
+        command = patch_files.apply_command(self.run, self.fix.patched_files, self.run.path / name)
         return NextStep(command, label="Apply")
 
     def _without_a_fix(self) -> Answer:

@@ -66,8 +66,8 @@ def _seconds(context: Context) -> float:
 def _search(context: Context, search: Search, seconds: float, kept: float = 0.0) -> float:
     """Returns the merit of the best patch, or `kept`. What a patch leaves of a budget goes to more search."""
     # An earlier budget may have ended before its leader had a verdict, and this one may be as short.
-    for leader in search.leaders()[:1] if context.budget.is_set else ():
-        measure_patch.confirm(context, leader.setting)
+    if context.budget.is_set and (leaders := search.leaders()):
+        measure_patch.confirm(context, leaders[0].setting)
     is_done = False
     while not is_done:
         budget = context.budget

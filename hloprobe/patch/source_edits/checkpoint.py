@@ -27,9 +27,11 @@ def sites(file: SourceFile, usages: Usages, for_memory: bool) -> Iterator[Site]:
     loops: list[ast.Call | ast.For] = [*file.calls(*_BODIES), *(n for n in file.parents if isinstance(n, ast.For))]
     for loop in loops:
         usage = usages.under(file.lines(loop))
-        if usage.is_differentiated if isinstance(loop, ast.Call) else usage.is_inside_a_gradient:
-            choices = _of_a_scan(file, loop, for_memory) if isinstance(loop, ast.Call) else _of_a_block(file, loop)
-            yield Site(list(choices), promise_of_fewer_temporaries(usage, for_memory))
+        promise = promise_of_fewer_temporaries(usage, for_memory)
+        if isinstance(loop, ast.Call) and usage.is_differentiated:
+            yield Site(list(_of_a_scan(file, loop, for_memory)), promise)
+        elif isinstance(loop, ast.For) and usage.is_inside_a_gradient:
+            yield Site(list(_of_a_block(file, loop)), promise)
 
 
 def _of_a_scan(file: SourceFile, call: ast.Call, for_memory: bool) -> Iterator[Choice]:

@@ -9,11 +9,9 @@ from ..callbacks import Callback
 from ..protocol import Json, plain_path, users_frames
 from . import private
 from .private import ir
-from .walking import block_of, callee_of, functions_of, main_of, symbol_of, walk
+from .walking import LOCATION_NAME, STRING, block_of, callee_of, functions_of, main_of, symbol_of, walk
 
-_STRING = r'"((?:[^"\\]|\\.)*)"'
-_NAME = re.compile(rf"loc\({_STRING}(?!:)")
-_FILE = re.compile(rf"{_STRING}:(\d+):(\d+)(?: to (\d*):(\d+))?|{_STRING}")
+_FILE = re.compile(rf"{STRING}:(\d+):(\d+)(?: to (\d*):(\d+))?|{STRING}")
 _CALLBACK = re.compile(r'"xla_ffi(_partitioned)?_python_[cg]pu_callback"')
 _ALIAS = "tf.aliasing_output"
 # XLA fails to dump a module whose name nearly fills a file's.
@@ -46,7 +44,7 @@ def tag(module: Any) -> tuple[Any, Json]:
             owner = symbol_of(function)
             for op, parent in walk(function, made_by):
                 written = str(op.location)
-                named = _NAME.match(written)
+                named = LOCATION_NAME.match(written)
                 scope = _unescape(named[1]) if named else ""
                 kind = op.name.partition(".")[2]
                 name = re.sub(r"\W", "_", kind) + f"_hp{len(table)}"
@@ -123,7 +121,7 @@ def token_count(module: Any) -> int:
 
 def parameters(module: Any) -> list[Json]:
     main = main_of(module)
-    names = (_NAME.search(written) for written in private.argument_locations(main, block_of(main).arguments))
+    names = (LOCATION_NAME.search(written) for written in private.argument_locations(main, block_of(main).arguments))
     return [
         {"name": _unescape(named[1]) if named else "", "type": str(argument.type)}
         for named, argument in zip(names, block_of(main).arguments, strict=True)

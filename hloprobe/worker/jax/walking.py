@@ -6,7 +6,8 @@ from typing import Any
 
 from .private import ir
 
-_NAME = re.compile(r'loc\("([^"]*)"(?!:)')
+STRING = r'"((?:[^"\\]|\\.)*)"'
+LOCATION_NAME = re.compile(rf"loc\({STRING}(?!:)")
 _TAG = re.compile(r'loc\("([\w/]*_hp\d+)"')
 
 
@@ -28,7 +29,7 @@ def tag_of(op: Any) -> str | None:
 
 def name_in(location: Any) -> str:
     """Returns the name that JAX, or a tag, gave an op's location."""
-    found = _NAME.match(str(location))
+    found = LOCATION_NAME.match(str(location))
     return found[1] if found else ""
 
 
