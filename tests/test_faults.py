@@ -86,7 +86,10 @@ def test_ctrl_c_says_how_to_go_on_and_fails_no_setting():
     children = psutil.Process(process.pid).children(recursive=True)
     process.send_signal(signal.SIGINT)
     said = process.communicate(timeout=DEADLINE)[1]
-    assert (process.returncode, "run --resume" in said, "Traceback" in said) == (130, True, False)
+    # A shell shows both as 130. Under `-m`, Python ends by the signal if that came inside an `exec`, as in an import.
+    assert process.returncode in (130, -signal.SIGINT)
+    assert "run --resume" in said
+    assert "Traceback" not in said
     assert all_end(children)
     assert "failed" not in set(hloprobe.load("run").settings["verdict"])
 
