@@ -72,7 +72,7 @@ def profile_view(breakdown: Breakdown, sources: Sources, places: Iterable[str]) 
         "findings": [finding | {"cost_text": cost_text(finding)} for finding in document["findings"]],
         "script_text": script and script_sentence(script),
         "memory_text": memory and memory_sentence(memory),
-        "compile_text": compiled["seconds"] and compile_sentence(compiled),
+        "compile_text": compiled["seconds"] and compile_sentence(compiled, bool(script)),
         "memory_plot": plot,
     }
 
