@@ -1,5 +1,6 @@
 """The output check sees each element, whatever stands beside it, and takes no rounding for a fault."""
 
+import tracemalloc
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from hloprobe.worker import arrays, outputs
 from hloprobe.worker.messages import CheckOutputs
-from hloprobe.worker.numerics import noise
+from hloprobe.worker.numerics import errors, noise
 from hloprobe.worker.numerics.checks import checks, noise_by_float64
 from hloprobe.worker.numerics.noise import Noise
 
@@ -104,3 +105,22 @@ def test_one_unsteady_output_does_not_stop_the_check_of_the_others(tmp_path, ste
 
     assert checked(1.0, save=True).unsteady == 1
     assert checked(steady, save=False).within == agrees
+
+
+@pytest.mark.parametrize("change", [lambda inputs: arrays.nudged(inputs, 0), lambda inputs: arrays.varied(inputs, ())])
+def test_changed_inputs_are_never_all_held_at_once(change):
+    inputs = [np.full(1 << 16, 0.3, np.float32)] * 100
+    tracemalloc.start()
+    try:
+        assert sum(array.nbytes for array in change(inputs)) == 100 * inputs[0].nbytes
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 20 * inputs[0].nbytes
+
+
+@pytest.mark.parametrize("size", [5e-320, 1e-300, 1.0, 1e300, 4e307])
+@pytest.mark.parametrize("unit", [1, 1j])
+def test_an_error_is_the_same_at_every_magnitude(size, unit):
+    want, got = np.array([3.0, 4.0]) * size * unit, np.array([3.0, 3.5]) * size * unit
+    assert errors.error_against(want, got) == pytest.approx(0.1, rel=1e-3)

@@ -150,7 +150,7 @@ def _require_rerun(workers: Workers, why: str) -> None:
 
 def _forecast(held: int) -> str:
     return (
-        f"The inputs take {size(held)}. Expect up to {size(6 * held)} of memory, and the program's own temporaries."
+        f"The inputs take {size(held)}. Expect up to {size(4 * held)} of memory, and the program's own temporaries."
         f" The run keeps {size(held)} on disk, and needs room for the outputs while it runs;"
         " `hloprobe strip` makes a copy without them."
     )

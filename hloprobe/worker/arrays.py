@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +26,11 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 def save_all(folder: Path, arrays: Sequence[Array]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
+    kinds = []
     for number, array in enumerate(arrays):
         (folder / f"{number}.bin").write_bytes(as_bytes(array).data)
-    write_json(folder / "arrays.json", [[array.dtype.name, array.shape] for array in arrays])
+        kinds.append([array.dtype.name, array.shape])
+    write_json(folder / "arrays.json", kinds)
 
 
 def as_bytes(array: Array) -> Array:
@@ -54,6 +56,20 @@ class Saved(Sequence[Array]):
             raise Refusal(f"{path} is truncated. Start a new run.")
         data = np.asarray(np.memmap(path, np.uint8, "r")) if size >= _MAPPED_BYTES else np.fromfile(path, np.uint8)
         return data.view(dtype_of(name)).reshape(shape)
+
+
+class _Changed(Sequence[Array]):
+    """Arrays that are each changed when asked for, so that the changed copies are never all held at once."""
+
+    def __init__(self, arrays: Sequence[Array], change: Callable[[Array, np.random.Generator], Array], seed: int):
+        self._arrays, self._change, self._seed = arrays, change, seed
+
+    def __len__(self) -> int:
+        return len(self._arrays)
+
+    def __getitem__(self, number: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return self._change(self._arrays[number], np.random.default_rng([self._seed, number]))
 
 
 def unaligned(array: Array) -> Array:
@@ -94,38 +110,37 @@ def unit_of_rounding(dtype: np.dtype[Any]) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
 
 
-def nudged(arrays: Sequence[Array], seed: int, units: int = 1) -> list[Array]:
+def nudged(arrays: Sequence[Array], seed: int, units: int = 1) -> Sequence[Array]:
     """Moves each float up or down by so many units in the last place, or by one if it has under 32 bits.
 
     Whole numbers stay, since they may be masks or counts.
     """
     import ml_dtypes
 
-    rng, made = np.random.default_rng(seed), []
-    for array in arrays:
-        made.append(copy := np.array(array, order="C"))
+    def nudge(array: Array, rng: np.random.Generator) -> Array:
+        copy = np.array(array, order="C")
         if is_float(array):
             flat = copy.reshape(-1).view(array.real.dtype if array.dtype.kind == "c" else array.dtype)
             bits, steps = flat.view(f"i{flat.itemsize}"), rng.integers(0, 2, flat.size, np.int8) * 2 - 1
             steps *= units if flat.itemsize >= 4 else np.sign(units)
-            with np.errstate(all="ignore"):
-                is_normal = np.isfinite(flat) & (np.abs(flat) >= ml_dtypes.finfo(flat.dtype).tiny)
-                bits += steps * (is_normal & (flat != np.rint(flat)))
-    return made
+            is_normal = np.isfinite(flat) & (np.abs(flat) >= ml_dtypes.finfo(flat.dtype).tiny)
+            bits += steps * (is_normal & (flat != np.rint(flat)))
+        return copy
+
+    return _Changed(arrays, nudge, seed)
 
 
 # Which constant arrays to vary, from the boldest choice to the safest.
 WAYS_TO_VARY = (("floats", "zeros", "integers"), ("floats",), ())
 
 
-def varied(arrays: Sequence[Array], constants: Collection[str]) -> list[Array]:
+def varied(arrays: Sequence[Array], constants: Collection[str]) -> Sequence[Array]:
     """Returns seeded inputs near these, in which no array of the kinds in `constants` has one value throughout.
 
     Signs and ranges are kept. So are scalars, booleans and whole numbers that differ: they may be sizes or indices.
     """
-    rng = np.random.default_rng(1)
 
-    def vary(array: Array) -> Array:
+    def vary(array: Array, rng: np.random.Generator) -> Array:
         if array.size < 2 or array.dtype == bool:
             return array
         first = array.flat[0]
@@ -142,8 +157,7 @@ def varied(arrays: Sequence[Array], constants: Collection[str]) -> list[Array]:
             return np.multiply(shares, 0.01) if "zeros" in constants else array
         return array * (1 - 0.5 * shares) if "floats" in constants else array
 
-    with np.errstate(all="ignore"):
-        return [np.asarray(vary(array)).astype(array.dtype, copy=False) for array in arrays]
+    return _Changed(arrays, lambda array, rng: np.asarray(vary(array, rng)).astype(array.dtype, copy=False), seed=1)
 
 
 def default_tolerance(dtype: np.dtype[Any]) -> float:

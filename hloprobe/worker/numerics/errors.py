@@ -1,6 +1,7 @@
 """How far arrays are from each other."""
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from ..evidence import UNRELATED
 # Arrays are widened this many elements at a time, so that comparing needs little memory.
 _CHUNK = 1 << 18
 ALMOST_UNRELATED = 0.999 * UNRELATED  # For a value whose sign is wrong.
-# An octave is a power of two. These cover every float64.
-_OCTAVE_OF_ONE, OCTAVES = 1080, 2110
+# An octave is a power of two: the exponent's bits in a float64.
+OCTAVES = 2048
+_SCALE_OF_OCTAVE = np.ldexp(1.0, 1023 - np.arange(OCTAVES))
 # Values with this many empty octaves between them, as logits and their mask, each have a norm of their own.
 _EMPTY_OCTAVES = 10
 # Values this small may be zeros that rounding has left over. Only their noise can tell.
@@ -64,14 +66,14 @@ def tolerance_of(array: Array, given: float | None) -> float:
 
 
 def parts(array: Array) -> Iterator[Array]:
-    """Yields the flattened array in pieces, as float64."""
+    """Yields the flattened array in pieces, each a copy as float64."""
     flat, wide = array.reshape(-1), np.complex128 if array.dtype.kind == "c" else np.float64
     return (flat[at : at + _CHUNK].astype(wide) for at in range(0, flat.size, _CHUNK))
 
 
 def octave_of(magnitudes: Array) -> Array:
-    """Zero is in octave 0."""
-    return np.where(magnitudes > 0, np.frexp(magnitudes)[1] + _OCTAVE_OF_ONE, 0)
+    """Returns the octave of each float64 that has no sign. Zero is in octave 0."""
+    return magnitudes.view(np.int64) >> 52
 
 
 def _norms(arrays: list[Array]) -> list[list[float]] | None:
@@ -81,15 +83,18 @@ def _norms(arrays: list[Array]) -> list[list[float]] | None:
     """
     squares = np.zeros((len(arrays) + 1, OCTAVES))  # Each relative to its octave, so that none overflows.
     for pieces in zip(*map(parts, arrays), strict=True):
-        finite = np.isfinite(pieces[0])
-        if not np.array_equal(pieces[0][~finite], pieces[1][~finite], equal_nan=True) or not_finite(pieces[1][finite]):
+        lost = [~np.isfinite(piece) for piece in pieces]
+        either = lost[0] | lost[1]
+        if not np.array_equal(pieces[0][either], pieces[1][either], equal_nan=True):
             return None
-        values = [np.where(np.isfinite(piece), piece, 0) for piece in pieces]
-        magnitudes = list(map(np.abs, values))
-        octaves = octave_of(np.maximum.reduce(magnitudes))
-        for row, magnitude in zip(squares, [np.abs(values[0] / 2 - values[1] / 2), *magnitudes], strict=True):
-            row += np.bincount(octaves, np.ldexp(magnitude, _OCTAVE_OF_ONE - octaves) ** 2, OCTAVES)
-    squares[0] *= 4
+        for piece, where in zip(pieces, lost, strict=True):
+            piece[where] = 0
+        octaves = octave_of(reduce(np.maximum, map(np.abs, pieces)))
+        scale = _SCALE_OF_OCTAVE[octaves]
+        for piece in pieces:
+            piece *= scale
+        for row, values in zip(squares, [pieces[0] - pieces[1], *pieces], strict=True):
+            row += np.bincount(octaves, (values * values.conj()).real, OCTAVES)
     filled = np.flatnonzero(squares.any(axis=0))
     bands = np.split(filled, np.flatnonzero(np.diff(filled) > _EMPTY_OCTAVES) + 1) if filled.size else []
     bands = [band for band in bands if band is bands[-1] or band[-1] > octave_of(np.array(NEAR_ZERO))]

@@ -97,11 +97,11 @@ def _checks(
     if is_exact or not any(output.is_unexplained for output in outputs):
         return outputs
 
-    def run_reference(nudged: list[Array]) -> list[Array]:
-        return Interpreter(machine).outputs(block, nudged)
+    def run_reference(nudged: Sequence[Array]) -> list[Array]:
+        return Interpreter(machine).outputs(block, list(nudged))
 
     noise.learn(noises, reference, run_reference, inputs, request.tolerance, _NUDGING_SHARE * request.seconds)
-    noise.learn_from_the_other_side(noises, compiled, run_compiled, inputs)
+    noise.learn_from_the_other_side(noises, compiled, lambda nudged: run_compiled(list(nudged)), inputs)
     return checks(names, compiled, reference, wide, noises, request.tolerance)
 
 

@@ -51,12 +51,14 @@ def save_noise(unit: Unit, folder: Path, tolerance: float | None) -> None:
 
 def save_for_varied_inputs(unit: Unit, captured: Path, folder: Path, tolerance: float | None) -> bool:
     """Saves a second set of inputs with its outputs and noise. Returns whether one was found that seems valid."""
+    if not unit.inputs:
+        return False
     start = time.perf_counter()
-    unit.prepare()
-    unit.run(1)
+    unit.outputs(unit.inputs)
     limit, usual = max(_SLOWER * (time.perf_counter() - start), _SLOW_SECONDS), arrays.Saved(captured)
     for kinds in arrays.WAYS_TO_VARY:
-        inputs = arrays.varied(unit.inputs, kinds)
+        arrays.save_all(folder / _INPUTS, arrays.varied(unit.inputs, kinds))
+        inputs = arrays.Saved(folder / _INPUTS)
         if all(map(errors.is_identical, inputs, unit.inputs)):
             continue
         start = time.perf_counter()
@@ -64,14 +66,13 @@ def save_for_varied_inputs(unit: Unit, captured: Path, folder: Path, tolerance: 
             outputs = unit.outputs(inputs)
         except Exception:  # The program's own checks have refused them.
             continue
-        is_slow = time.perf_counter() - start > limit + sum(array.nbytes for array in inputs) / 1e8
+        is_slow = time.perf_counter() - start > limit
         if is_slow or any(
             errors.not_finite(new) > errors.not_finite(old) for new, old in zip(outputs, usual, strict=True)
         ):
             continue
-        arrays.save_all(folder / _INPUTS, inputs)
         arrays.save_all(folder, outputs)
-        del inputs, outputs
+        del outputs
         save_noise(unit, folder, tolerance)
         return True
     return False

@@ -54,8 +54,8 @@ class Noise:
             self.each = np.zeros(output.size, np.float64 if output.real.itemsize == 8 else np.float32)
         self.each = np.require(self.each, requirements="W")
         with np.errstate(all="ignore"):
-            for where, _, gap in _gaps(output, rounded_otherwise):
-                self.each[where] = np.maximum(self.each[where], gap)
+            for where, _, _, gap in _gaps(output, rounded_otherwise):
+                np.maximum(self.each[where], gap, out=self.each[where])
 
     def strays(self, want: Array, got: Array, tolerance: float) -> Strays:
         found = self._strays(want, got, tolerance)
@@ -70,14 +70,21 @@ class Noise:
 
     def _strays(self, want: Array, got: Array, tolerance: float) -> Strays:
         count, worst, pooled = 0, (0.0, 0), None
-        for where, size, gap in _gaps(want, got) if _are_comparable(want, got) else ():
+        if not _are_comparable(want, got):
+            return Strays()
+        for where, wanted, other, gap in _gaps(want, got):
+            size = np.maximum(np.abs(wanted), np.abs(other))
             is_beyond = gap > tolerance * size
             if not is_beyond.any():
                 continue
             if self.each.size:
-                pooled = self._pooled(want) if pooled is None else pooled
                 own = self.each[where]
-                noise = np.maximum(own, pooled[octave_of(np.maximum(np.abs(want.reshape(-1)[where]), own))])
+                if (gap[is_beyond] <= ALIKE * own[is_beyond]).all():
+                    continue
+                pooled = self._pooled(want) if pooled is None else pooled
+                noise = np.maximum(own, pooled[octave_of(np.maximum(np.abs(wanted), own))])
+                if (gap[is_beyond] <= ALIKE * noise[is_beyond]).all():
+                    continue
             else:
                 noise = np.ones(gap.size)
             # The elements that agree show how these two programs round. One may add in a far worse order.
@@ -106,7 +113,7 @@ class Noise:
 def learn(
     noises: Sequence[Noise],
     outputs: Sequence[Array],
-    run: Callable[[list[Array]], Sequence[Array]],
+    run: Callable[[Sequence[Array]], Sequence[Array]],
     inputs: Sequence[Array],
     tolerance: float | None,
     seconds: float,
@@ -130,7 +137,7 @@ def learn(
 def learn_from_the_other_side(
     noises: Sequence[Noise],
     outputs: Sequence[Array],
-    run: Callable[[list[Array]], Sequence[Array]],
+    run: Callable[[Sequence[Array]], Sequence[Array]],
     inputs: Sequence[Array],
 ) -> None:
     """Adds the noise of the program that is being judged, which may round where its reference gives an exact zero."""
@@ -143,12 +150,13 @@ def _are_comparable(one: Array, other: Array) -> bool:
     return is_float(one) and one.shape == other.shape
 
 
-def _gaps(one: Array, other: Array) -> Iterator[tuple[slice, Array, Array]]:
-    """Yields each part's place, the larger side's magnitudes, and the differences of its finite elements."""
+def _gaps(one: Array, other: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
+    """Yields each part's place, its two sides, and their differences. Where a side is not finite, all three are 0."""
     start = 0
     for ours, theirs in zip(parts(one), parts(other), strict=True):
+        lost = ~(np.isfinite(ours) & np.isfinite(theirs))
+        ours[lost] = theirs[lost] = 0
         with np.errstate(all="ignore"):
-            finite = np.isfinite(ours) & np.isfinite(theirs)
-            gap = np.where(finite, np.abs(ours - theirs), 0)
-        yield slice(start, start + gap.size), np.where(finite, np.maximum(np.abs(ours), np.abs(theirs)), 0), gap
+            gap = np.abs(ours - theirs)
+        yield slice(start, start + gap.size), ours, theirs, gap
         start += gap.size
