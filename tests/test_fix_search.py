@@ -151,6 +151,13 @@ def test_a_decisive_win_ends_the_search_and_a_budget_is_used_for_the_rest():
     assert len(thorough) > 2 * len(quick)
 
 
+@pytest.mark.parametrize("budget", [25, 30, 40, 500])
+def test_a_patch_is_measured_before_a_budget_goes_to_poor_ideas(budget):
+    without, made = (searched({CUT: 0.4}, budget=seconds) for seconds in (None, budget))
+    assert made.executor.compiled[: len(without.executor.compiled)] == without.executor.compiled
+    assert shown(made)["patched_speedup"] == pytest.approx(100, rel=0.01)
+
+
 def test_a_clear_loser_gets_one_round_and_no_second_chance():
     made = searched({"algsimp": 30.0, "fusion": 80.0, "algsimp,fusion": 60.0})
     assert made.executor.rounds_of["fusion"] == 1

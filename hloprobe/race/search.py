@@ -26,7 +26,7 @@ BATCH = 6
 FINALISTS, FINAL_ROUNDS = 3, 4
 # An idea that neither gained nor clearly lost keeps this much of its promise, since it may gain beside another.
 SECOND_CHANCE = 0.5
-# With no --budget, the search ends when no idea promises this share of the baseline's time.
+# An idea that promises less than this share of the baseline's time only gets what is left of a --budget.
 LEAST_PROMISE = 0.02
 
 # Given the best setting so far, if there is one, returns each idea's promise, as a share of the baseline's time.
@@ -39,7 +39,7 @@ class Search:
     ) -> None:
         """With `only_ideas`, it disregards the run's settings that have any other part."""
         self._context, self._ideas, self._barrier_needs = context, ideas, Study(context.run).barrier_needs
-        self._least_promise = 0.0 if context.budget.is_set else least_promise
+        self.least_promise = least_promise
         self._asked: set[Parts] = set()
         self._finalists: set[str] = set()
         self._allowed = cut_settings.unlabelled(Parts().union(*ideas(None))) if only_ideas else None
@@ -130,7 +130,7 @@ class Search:
             # The best so far may be in its way.
             promises.setdefault(idea, SECOND_CHANCE**2 * min(promise, 1 / lead) / lead)
         promises[best | gainers] = 1 / lead
-        due = (parts for parts, promise in promises.items() if promise > self._least_promise and self._is_new(parts))
+        due = (parts for parts, promise in promises.items() if promise > self.least_promise and self._is_new(parts))
         return sorted(due, key=lambda parts: -promises[parts])[:BATCH]
 
     def _gains_of(self, idea: Parts) -> list[float]:

@@ -68,14 +68,15 @@ def _search(context: Context, search: Search, seconds: float, kept: float = 0.0)
     # An earlier budget may have ended before its leader had a verdict, and this one may be as short.
     if context.budget.is_set and (leaders := search.leaders()):
         measure_patch.confirm(context, leaders[0].setting)
-    is_done = False
-    while not is_done:
-        budget = context.budget
+    budget = context.budget
+    while True:
         deadline = budget.deadline_for(policy.SEARCH_SHARE) if budget.is_set else context.executor.now() + seconds
         is_done = search.run(deadline)
         kept = _hand_over(context, search, kept)
-        is_done = is_done or not budget.is_set or budget.left <= 0
-    return kept
+        if not budget.is_set or budget.left <= 0 or (is_done and not search.least_promise):
+            return kept
+        if is_done:  # Poor ideas come last, so that they cannot take the time that a patch needs.
+            search.least_promise = 0
 
 
 def _hand_over(context: Context, search: Search, kept: float) -> float:
