@@ -179,7 +179,7 @@ def test_a_dump_with_no_trace_or_buffers_says_what_it_lacks():
 def test_fix_measures_a_donation_and_says_what_the_caller_must_do():
     body = "@jax.jit\ndef fn(cache, row):\n    return cache.at[3].set(row)"
     name = workload(body, "np.ones((4096, 2048), 'f4'), np.ones(2048, 'f4')")
-    found = document("fix", name, "--budget", "60")
+    found = document("fix", name)
     assert ([fix["kind"] for fix in found["fixes"]], found["patched_speedup"] > 3) == (["donate"], True)
     assert 'donate_argnames="cache"' in found["patch"]
     assert "must not use `cache`" in json.dumps(found["advice"])

@@ -52,7 +52,7 @@ def patched_at(file, text):
 def test_inputs_of_ones_do_not_hide_that_a_pass_is_needed():
     found = document("sweep", "swap_of_ones.py", "--disable", "copy-insertion", "--disable", "fusion", "-o", "run")
     assert verdicts(found) == {"copy-insertion": "differs", "fusion": "faster"}
-    fixed = document("fix", "run", "--budget", "30")
+    fixed = document("fix", "run")
     assert "copy-insertion" not in fixed["patch"]
     assert fixed["patched_speedup"] > 5
     git("apply", "run/fix.patch")
@@ -90,7 +90,7 @@ def test_a_patch_applies_from_the_root_and_a_later_command_keeps_it():
 
 @pytest.mark.timed
 def test_a_cut_of_two_statements_gets_an_edit_with_its_gain():
-    found = document("fix", "window_shift.py", "--budget", "30")
+    found = document("fix", "window_shift.py")
     assert "first, window = lax.optimization_barrier((first, window))" in found["patch"]
     assert found["patched_speedup"] > 5
 
