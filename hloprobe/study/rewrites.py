@@ -67,10 +67,12 @@ def matched(subject: Subject) -> list[Matched]:
     for rule in rules:
         # Where XLA folds a transpose into an op, the kernel has the transpose's tag.
         transposes = (tag for tag, op in subject.program.tags.items() if op.op == "transpose")
-        own = set(rule.ops)
-        own |= {tag for tag in transposes if not own.isdisjoint(subject.program.tags[tag].operands)}
+        matched_ops = set(rule.ops)
+        own = matched_ops | {
+            tag for tag in transposes if not matched_ops.isdisjoint(subject.program.tags[tag].operands)
+        }
         # Where it expands an op, only the op's body, such as the `add` of a sum, keeps a tag.
-        own |= {tag for tag, op in subject.program.tags.items() if op.parent in rule.ops}
+        own |= {tag for tag, op in subject.program.tags.items() if op.parent in matched_ops}
         found.append(
             Matched(
                 replace(rule, ops=tuple(own)),
