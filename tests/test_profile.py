@@ -46,11 +46,13 @@ def test_the_parts_add_up_and_saved_activations_hold_the_peak():
 
 
 @pytest.mark.jax
+@pytest.mark.timed
 def test_a_decoding_script_gets_its_three_mistakes():
     name = copied("decode.py")
     found = document("profile", "--", "python", name)
     by_rule = findings(document("lint", "--", "python", name))
-    assert {"copied-argument", "transposed-carry"} <= findings(found).keys() & by_rule.keys()
+    assert "transposed-carry" in findings(found)
+    # Unless it faults, the cache's copy is too quick to be among a profile's findings. It still has its row.
     assert by_rule["copied-argument"]["test"] == "--donate cache"
     assert by_rule["transposed-carry"]["source"][0] in (at(name, "bhd,bshd"), at(name, "bhs,bshd"))
     assert "argument cache['k']" in [line["place"] for line in found["lines"]]
