@@ -52,7 +52,7 @@ def test_a_decoding_script_gets_its_three_mistakes():
     found = document("profile", "--", "python", name)
     by_rule = findings(document("lint", "--", "python", name))
     assert "transposed-carry" in findings(found)
-    # Unless it faults, the cache's copy is too quick to be among a profile's findings. It still has its row.
+    # The cache's copy may measure under the least share that a profile reports, so only lint must find it.
     assert by_rule["copied-argument"]["test"] == "--donate cache"
     assert by_rule["transposed-carry"]["source"][0] in (at(name, "bhd,bshd"), at(name, "bhs,bshd"))
     assert "argument cache['k']" in [line["place"] for line in found["lines"]]

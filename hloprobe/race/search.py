@@ -39,7 +39,7 @@ class Search:
     ) -> None:
         """With `only_ideas`, it disregards the run's settings that have any other part."""
         self._context, self._ideas, self._barrier_needs = context, ideas, Study(context.run).barrier_needs
-        self.least_promise = least_promise
+        self.least_promise = least_promise  # A caller may lower it, and then call `run` again.
         self._asked: set[Parts] = set()
         self._finalists: set[str] = set()
         self._allowed = cut_settings.unlabelled(Parts().union(*ideas(None))) if only_ideas else None

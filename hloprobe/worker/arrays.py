@@ -26,7 +26,7 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 def save_all(folder: Path, arrays: Sequence[Array]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    kinds = []
+    kinds = []  # Gathered in the same pass, since each reading of `arrays` may compute them anew.
     for number, array in enumerate(arrays):
         (folder / f"{number}.bin").write_bytes(as_bytes(array).data)
         kinds.append([array.dtype.name, array.shape])
@@ -61,7 +61,9 @@ class Saved(Sequence[Array]):
 class _Changed(Sequence[Array]):
     """Arrays that are each changed when asked for, so that the changed copies are never all held at once."""
 
-    def __init__(self, arrays: Sequence[Array], change: Callable[[Array, np.random.Generator], Array], seed: int):
+    def __init__(
+        self, arrays: Sequence[Array], change: Callable[[Array, np.random.Generator], Array], seed: int
+    ) -> None:
         self._arrays, self._change, self._seed = arrays, change, seed
 
     def __len__(self) -> int:

@@ -29,7 +29,7 @@ def undo(context: Context) -> None:
     """Looks for the pass or flag that undoes a release's loss."""
     race(context, [], context.any_faster)
     promises = ideas.passes_and_flags(context)
-    search = Search(context, lambda _: promises, 0 if context.budget.is_set else LEAST_PROMISE)
+    search = Search(context, lambda _: promises, least_promise=0 if context.budget.is_set else LEAST_PROMISE)
     search.run(context.budget.deadline_for(policy.SEARCH_SHARE))
     for leader in search.leaders()[: policy.MAX_PATCHES]:
         measure_patch.confirm(context, leader.setting)

@@ -65,10 +65,10 @@ def _seconds(context: Context) -> float:
 
 def _search(context: Context, search: Search, seconds: float, kept: float = 0.0) -> float:
     """Returns the merit of the best patch, or `kept`. What a patch leaves of a budget goes to more search."""
-    # An earlier budget may have ended before its leader had a verdict, and this one may be as short.
-    if context.budget.is_set and (leaders := search.leaders()):
-        measure_patch.confirm(context, leaders[0].setting)
     budget = context.budget
+    # An earlier budget may have ended before its leader had a verdict, and this one may be as short.
+    if budget.is_set and (leaders := search.leaders()):
+        measure_patch.confirm(context, leaders[0].setting)
     while True:
         deadline = budget.deadline_for(policy.SEARCH_SHARE) if budget.is_set else context.executor.now() + seconds
         is_done = search.run(deadline)

@@ -83,11 +83,11 @@ def _norms(arrays: list[Array]) -> list[list[float]] | None:
     """
     squares = np.zeros((len(arrays) + 1, OCTAVES))  # Each relative to its octave, so that none overflows.
     for pieces in zip(*map(parts, arrays), strict=True):
-        lost = [~np.isfinite(piece) for piece in pieces]
-        either = lost[0] | lost[1]
+        is_not_finite = [~np.isfinite(piece) for piece in pieces]
+        either = is_not_finite[0] | is_not_finite[1]
         if not np.array_equal(pieces[0][either], pieces[1][either], equal_nan=True):
             return None
-        for piece, where in zip(pieces, lost, strict=True):
+        for piece, where in zip(pieces, is_not_finite, strict=True):
             piece[where] = 0
         octaves = octave_of(reduce(np.maximum, map(np.abs, pieces)))
         scale = _SCALE_OF_OCTAVE[octaves]

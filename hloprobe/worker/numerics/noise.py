@@ -69,15 +69,16 @@ class Noise:
         return largest <= errors.NEAR_ZERO and errors.largest(self.each) >= _ALL_NOISE * largest
 
     def _strays(self, want: Array, got: Array, tolerance: float) -> Strays:
-        count, worst, pooled = 0, (0.0, 0), None
         if not _are_comparable(want, got):
             return Strays()
+        count, worst, pooled = 0, (0.0, 0), None
         for where, wanted, other, gap in _gaps(want, got):
             size = np.maximum(np.abs(wanted), np.abs(other))
             is_beyond = gap > tolerance * size
             if not is_beyond.any():
                 continue
             if self.each.size:
+                # The factor below is at least ALIKE, so these two exits only spare the pooling and the medians.
                 own = self.each[where]
                 if (gap[is_beyond] <= ALIKE * own[is_beyond]).all():
                     continue
@@ -154,8 +155,8 @@ def _gaps(one: Array, other: Array) -> Iterator[tuple[slice, Array, Array, Array
     """Yields each part's place, its two sides, and their differences. Where a side is not finite, all three are 0."""
     start = 0
     for ours, theirs in zip(parts(one), parts(other), strict=True):
-        lost = ~(np.isfinite(ours) & np.isfinite(theirs))
-        ours[lost] = theirs[lost] = 0
+        is_not_finite = ~(np.isfinite(ours) & np.isfinite(theirs))
+        ours[is_not_finite] = theirs[is_not_finite] = 0
         with np.errstate(all="ignore"):
             gap = np.abs(ours - theirs)
         yield slice(start, start + gap.size), ours, theirs, gap
